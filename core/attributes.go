@@ -1,0 +1,150 @@
+package core
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"iter"
+	"math"
+	"strconv"
+
+	"github.com/sluicemq/sluice/core/wire"
+)
+
+// Header names a field whose meaning the broker knows. The values are stored: never renumber one.
+type Header uint8
+
+// The headers.
+const (
+	// HeaderText is present, and empty, when the payload is UTF-8 text.
+	HeaderText        Header = 1
+	HeaderContentType Header = 2
+	HeaderReplyTo     Header = 3
+	HeaderCorrelation Header = 4
+	// HeaderSetAside says why a message was taken out of its flow.
+	HeaderSetAside Header = 5
+)
+
+// Headers is a packed list, so that a message crosses the broker without allocating.
+type Headers []byte
+
+// Append adds a header.
+func (h Headers) Append(name Header, value []byte) Headers {
+	return wire.AppendBytes(append(h, byte(name)), value)
+}
+
+// All yields the headers in the order they were added.
+func (h Headers) All() iter.Seq2[Header, []byte] {
+	return func(yield func(Header, []byte) bool) {
+		for r := wire.NewReader(h); r.Len() > 0; {
+			name, value := Header(r.Byte()), r.Bytes()
+			if r.Err() != nil || !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns the value of a header.
+func (h Headers) Get(name Header) (value []byte, found bool) {
+	for have, value := range h.All() {
+		if have == name {
+			return value, true
+		}
+	}
+	return nil, false
+}
+
+// Kind is the type of a property's value. The values are stored: never renumber one.
+type Kind uint8
+
+// The kinds.
+const (
+	KindString Kind = 1
+	KindBytes  Kind = 2
+	KindBool   Kind = 3
+	KindInt    Kind = 4
+	KindFloat  Kind = 5
+)
+
+// Value is a property's typed value.
+type Value struct {
+	Kind Kind
+	data []byte
+}
+
+// StringValue borrows UTF-8 text.
+func StringValue(text []byte) Value { return Value{KindString, text} }
+
+// BytesValue borrows opaque bytes.
+func BytesValue(data []byte) Value { return Value{KindBytes, data} }
+
+// BoolValue holds a truth value.
+func BoolValue(v bool) Value {
+	if v {
+		return Value{KindBool, []byte{1}}
+	}
+	return Value{Kind: KindBool}
+}
+
+// IntValue holds an integer.
+func IntValue(v int64) Value { return Value{KindInt, binary.AppendVarint(nil, v)} }
+
+// FloatValue holds a floating-point number.
+func FloatValue(v float64) Value {
+	return Value{KindFloat, binary.AppendUvarint(nil, math.Float64bits(v))}
+}
+
+// Bytes returns the content of a KindString or KindBytes value.
+func (v Value) Bytes() []byte { return v.data }
+
+// Bool returns the content of a KindBool value.
+func (v Value) Bool() bool { return len(v.data) > 0 }
+
+// Int returns the content of a KindInt value.
+func (v Value) Int() int64 {
+	n, _ := binary.Varint(v.data)
+	return n
+}
+
+// Float returns the content of a KindFloat value.
+func (v Value) Float() float64 {
+	bits, _ := binary.Uvarint(v.data)
+	return math.Float64frombits(bits)
+}
+
+// AppendText appends the value as protocols with only text properties carry it. Bytes become hexadecimal.
+func (v Value) AppendText(dst []byte) []byte {
+	switch v.Kind {
+	case KindBytes:
+		return hex.AppendEncode(dst, v.data)
+	case KindBool:
+		return strconv.AppendBool(dst, v.Bool())
+	case KindInt:
+		return strconv.AppendInt(dst, v.Int(), 10)
+	case KindFloat:
+		return strconv.AppendFloat(dst, v.Float(), 'g', -1, 64)
+	default:
+		return append(dst, v.data...)
+	}
+}
+
+// Properties is a packed list of the application's own named values.
+// It keeps their order, and a name may repeat.
+type Properties []byte
+
+// Append adds a property.
+func (p Properties) Append(name []byte, value Value) Properties {
+	return wire.AppendBytes(append(wire.AppendBytes(p, name), byte(value.Kind)), value.data)
+}
+
+// All yields the properties in the order they were added.
+func (p Properties) All() iter.Seq2[[]byte, Value] {
+	return func(yield func([]byte, Value) bool) {
+		for r := wire.NewReader(p); r.Len() > 0; {
+			name, value := r.Bytes(), Value{Kind(r.Byte()), r.Bytes()}
+			if r.Err() != nil || !yield(name, value) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,142 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+const (
+	defaultMQTT = "127.0.0.1:1883"
+
+	defaultMemory, minMemory = 64 * mib, 48 * mib
+	defaultDisk, minDisk     = 1 * gib, 32 * mib
+
+	minMessageSize = 128
+	maxMessageSize = 256*mib - 1 // the most that an MQTT length can say
+)
+
+// absentListeners have their names reserved, so that asking for one is not taken for a slip.
+var absentListeners = []string{"link", "openwire", "stomp", "amqp", "ws", "admin"}
+
+func readBroker(top *table) Config {
+	cfg := Config{
+		Name:           readName(top),
+		DataDir:        readDataDir(top),
+		AllowAnonymous: top.flag("allow_anonymous"),
+		Listen:         Listen{MQTT: defaultMQTT},
+		Limits:         readLimits(top.child("limits")),
+	}
+	if top.has("listen") {
+		cfg.Listen = readListen(top.child("listen"), cfg.AllowAnonymous)
+	}
+
+	mqtt := top.child("mqtt")
+	cfg.MQTT.MaxKeepAlive = mqtt.keepAlive("max_keep_alive", 0, 0)
+	mqtt.finish()
+
+	top.eachNamed("plugin", func(t *table, name string) {
+		cfg.Plugins = append(cfg.Plugins, readPlugin(t, name, cfg.Limits))
+	})
+	top.eachNamed("bridge", func(t *table, name string) {
+		cfg.Bridges = append(cfg.Bridges, readBridge(t, name, &cfg))
+	})
+	top.finish()
+	return cfg
+}
+
+func readName(top *table) string {
+	if top.has("name") {
+		name, _ := top.text("name")
+		if len(name) > 255 || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+			top.fail("name", "name is not fit for logs and client ids; use up to 255 bytes of printable text")
+		}
+		return name
+	}
+	name, err := os.Hostname()
+	if err != nil {
+		top.fail("name", "cannot learn the host name (%v); set name in a settings file", err)
+	}
+	return name
+}
+
+func readDataDir(top *table) string {
+	if top.has("data_dir") {
+		return top.path("data_dir")
+	}
+	dir, err := userDataDir()
+	if err != nil {
+		top.fail("data_dir", "cannot choose a data folder (%v); set data_dir in a settings file", err)
+	}
+	return dir
+}
+
+func readLimits(t *table) Limits {
+	defer t.finish()
+	limits := Limits{
+		Memory: t.size("memory", defaultMemory, minMemory),
+		Disk:   t.size("disk", defaultDisk, minDisk),
+	}
+	// A message is whole in memory once, and on disk twice while its segment is sealed or rewritten.
+	byMemory, byDisk := limits.Memory/2, limits.Disk/4
+	limits.MessageSize = t.size("message_size", min(limits.Memory/8, byDisk, maxMessageSize), minMessageSize)
+	switch most := min(byMemory, byDisk, maxMessageSize); {
+	case limits.MessageSize <= most:
+	case most == maxMessageSize:
+		t.fail("message_size", "message_size is more than MQTT can carry; use at most %s", formatSize(most))
+	case most == byDisk:
+		t.fail("message_size", "message_size is over a quarter of the disk limit; use at most %s, or raise disk", formatSize(most))
+	default:
+		t.fail("message_size", "message_size is over half of the memory limit; use at most %s, or raise memory", formatSize(most))
+	}
+	return limits
+}
+
+func readListen(t *table, allowAnonymous bool) Listen {
+	defer t.finish()
+	for _, key := range absentListeners {
+		if _, ok := t.values[key]; ok {
+			t.fail(key, "this version does not have the %s listener; remove the line", key)
+			delete(t.values, key)
+		}
+	}
+	return Listen{MQTT: readAddress(t, "mqtt", allowAnonymous)}
+}
+
+func readAddress(t *table, key string, allowAnonymous bool) string {
+	address, _ := typed[string](t, key, `an address in quotes, as in "`+defaultMQTT+`"`)
+	if address = strings.TrimSpace(address); address == "" {
+		return ""
+	}
+	host, port, err := net.SplitHostPort(address)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	switch {
+	case err != nil || host != "" && !validHost(host):
+		t.fail(key, `%s is not an address; write host:port, as in %q or "[::1]:1883"`, key, defaultMQTT)
+	case portErr != nil:
+		t.fail(key, "%s has no valid port; end it with a number up to 65535, as in %q", key, defaultMQTT)
+	case !allowAnonymous && !loopback(host):
+		t.fail(key, "%s = %q would let anyone who can reach this host connect; listen on %q, or put allow_anonymous = true at the top of the file",
+			key, address, "127.0.0.1:"+port)
+	}
+	return address
+}
+
+var hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*\.?$`)
+
+func validHost(host string) bool {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return true
+	}
+	// Digits and dots alone are a mistyped IP address, not a name.
+	return hostName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
+}
+
+// loopback judges by spelling, as checking the settings must work without a resolver.
+func loopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}

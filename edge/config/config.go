@@ -1,0 +1,116 @@
+// Package config reads and checks Sluice's settings file.
+//
+// Every mistake is reported with its file, line, key and remedy, and all of them at once
+// unless the file is not TOML. No message ever repeats a password or a URL that may hold one.
+package config
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+)
+
+// Config is a broker's settings, checked and with defaults filled in.
+type Config struct {
+	Name    string
+	DataDir string
+	// AllowAnonymous permits listeners that other hosts can reach.
+	AllowAnonymous bool
+	Listen         Listen
+	Limits         Limits
+	MQTT           MQTT
+	Bridges        []Bridge
+	Plugins        []Plugin
+}
+
+// Listen holds a host:port for each protocol. An empty one is off.
+type Listen struct {
+	MQTT string
+}
+
+// Limits are in bytes.
+type Limits struct {
+	Memory      int64 // the whole process's resident size
+	Disk        int64 // everything under DataDir
+	MessageSize int64
+}
+
+// MQTT holds the settings of the MQTT listener.
+type MQTT struct {
+	// MaxKeepAlive is told to MQTT 5 clients as Server Keep Alive. It is whole seconds,
+	// and zero leaves the choice to the client.
+	MaxKeepAlive time.Duration
+}
+
+// Bridge is a connection to another broker.
+type Bridge struct {
+	Name string
+	URL  *url.URL // always has a port, and never credentials
+	// Forward and Receive are topic filters. Plugins are names from Config.Plugins, in running order.
+	Forward, Receive, Plugins []string
+	ClientID                  string
+	Username, Password        string
+	KeepAlive                 time.Duration // whole seconds
+	RetryMax                  time.Duration // the longest wait between attempts to connect
+}
+
+// Plugin is a WASM module with its settings. Exactly one of Stock and WASM is set.
+type Plugin struct {
+	Name   string
+	Stock  string // the name of a built-in module
+	WASM   string // the path of a module
+	Config []byte // a JSON object
+	Memory int64  // bytes; zero is the plugin host's default
+	Where  string // file:line, to put before an error in loading it
+}
+
+// Default returns the settings of a broker that has no settings file.
+func Default() (Config, error) {
+	return Parse("default settings", nil)
+}
+
+// Load reads and checks a settings file.
+func Load(path string) (Config, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("cannot read the settings: %w", err)
+	}
+	return Parse(path, text)
+}
+
+// Parse checks the text of a settings file. It reads no file: filename labels the mistakes,
+// one to a line of the error, and its folder is the base of relative paths.
+func Parse(filename string, text []byte) (Config, error) {
+	doc := &document{filename: filename}
+	top := doc.decode(text)
+	if top == nil {
+		return Config{}, doc.err()
+	}
+	cfg := readBroker(top)
+	if err := doc.err(); err != nil {
+		return Config{}, err
+	}
+	return cfg, nil
+}
+
+// userDataDir follows each system's convention for data that is neither settings nor a cache.
+func userDataDir() (string, error) {
+	variable, inHome := "XDG_DATA_HOME", ".local/share"
+	switch runtime.GOOS {
+	case "darwin":
+		inHome = "Library/Application Support"
+	case "windows":
+		variable, inHome = "LocalAppData", "AppData/Local"
+	}
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "sluice"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(home, inHome, "sluice"), nil
+}

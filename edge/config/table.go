@@ -1,0 +1,207 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// table reads typed values from a TOML table. A reader notes a mistake and returns the
+// default, so that reading goes on; finish then refuses each key that nothing asked for.
+type table struct {
+	doc    *document
+	label  string // such as `[limits]` or `bridge "central"`; empty at the top
+	values map[string]any
+	at     *place
+	asked  []string
+}
+
+// entry is one string of a list.
+type entry struct {
+	text string
+	line int
+}
+
+func (t *table) failAt(line int, format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if t.label != "" {
+		text = t.label + ": " + text
+	}
+	t.doc.mistakes = append(t.doc.mistakes, mistake{line, text})
+}
+
+// fail notes a mistake on the line of key, or of the table if it lacks the key.
+func (t *table) fail(key, format string, args ...any) {
+	t.failAt(t.at.key(key).line, format, args...)
+}
+
+// has reports whether the file sets key, rightly or not.
+func (t *table) has(key string) bool {
+	t.asked = append(t.asked, key)
+	_, ok := t.values[key]
+	return ok
+}
+
+// typed returns the value of key if it is present and a T. want describes a T to the user.
+func typed[T any](t *table, key, want string) (value T, ok bool) {
+	if !t.has(key) {
+		return value, false
+	}
+	if value, ok = t.values[key].(T); !ok {
+		t.fail(key, "%s is %s; it must be %s", key, kindOf(t.values[key]), want)
+	}
+	return value, ok
+}
+
+func kindOf(value any) string {
+	switch value.(type) {
+	case string:
+		return "text"
+	case int64, float64:
+		return "a bare number"
+	case bool:
+		return "true or false"
+	case []any:
+		return "a list"
+	case map[string]any:
+		return "a single table"
+	default:
+		return "a date or time"
+	}
+}
+
+func (t *table) flag(key string) bool {
+	value, _ := typed[bool](t, key, "true or false, without quotes")
+	return value
+}
+
+// text returns a string that is not empty.
+func (t *table) text(key string) (string, bool) {
+	value, ok := typed[string](t, key, "text in quotes")
+	switch {
+	case ok && value == "":
+		t.fail(key, "%s is empty; give it a value or remove the line", key)
+	case len(value) > maxText:
+		t.fail(key, "%s is too long; keep it to %d bytes", key, maxText)
+	case strings.ContainsRune(value, 0):
+		t.fail(key, "%s holds a NUL character; remove it", key)
+	default:
+		return value, ok
+	}
+	return "", false
+}
+
+// maxText is the most that an MQTT string can hold.
+const maxText = 65535
+
+// path returns a path, taking a relative one from the folder of the settings file.
+func (t *table) path(key string) string {
+	path, ok := t.text(key)
+	if !ok {
+		return ""
+	}
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		t.fail(key, "%s starts with ~, which only a shell expands; write the full path", key)
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(t.doc.filename), path)
+	}
+	return filepath.Clean(path)
+}
+
+// list returns the distinct strings of a list.
+func (t *table) list(key, example string) []entry {
+	items, _ := typed[[]any](t, key, fmt.Sprintf("a list, as in [%q]", example))
+	var entries []entry
+	seen := map[string]bool{}
+	for i, item := range items {
+		line := t.at.key(key).items[i].line
+		switch text, ok := item.(string); {
+		case !ok:
+			t.failAt(line, "%s holds %s; list text in quotes, as in [%q]", key, kindOf(item), example)
+		case seen[text]:
+			t.failAt(line, "%s lists %q twice; remove one", key, text)
+		default:
+			seen[text] = true
+			entries = append(entries, entry{text, line})
+		}
+	}
+	return entries
+}
+
+// blank reports whether key is absent or an empty list.
+func (t *table) blank(key string) bool {
+	items, isList := t.values[key].([]any)
+	return !t.has(key) || isList && len(items) == 0
+}
+
+// child returns the table [key], which is empty if the file lacks it.
+func (t *table) child(key string) *table {
+	values, _ := typed[map[string]any](t, key, "a table, headed ["+key+"]")
+	return &table{doc: t.doc, label: "[" + key + "]", values: values, at: t.at.key(key)}
+}
+
+var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
+
+// eachNamed calls read with each table [[key]] and its name, which it checks to be plain and unique.
+func (t *table) eachNamed(key string, read func(item *table, name string)) {
+	want := "tables, each headed [[" + key + "]]"
+	items, _ := typed[[]any](t, key, want)
+	taken := map[string]int{}
+	for i, value := range items {
+		at := t.at.key(key).items[i]
+		values, ok := value.(map[string]any)
+		if !ok {
+			t.failAt(at.line, "%s holds %s; it must be %s", key, kindOf(value), want)
+			continue
+		}
+		item := &table{doc: t.doc, label: key, values: values, at: at}
+		name, ok := item.text("name")
+		switch {
+		case !item.has("name"):
+			item.fail("name", `name is missing; add name = "..."`)
+		case !ok:
+		case !plainName.MatchString(name):
+			item.fail("name", `name %q is not plain; use up to 64 letters, digits, "-", "_" and ".", starting with a letter or digit`, name)
+		case taken[name] != 0:
+			item.fail("name", "name %q is taken by the %s on line %d; choose another", name, key, taken[name])
+		default:
+			item.label = fmt.Sprintf("%s %q", key, name)
+			taken[name] = at.line
+		}
+		read(item, name)
+		item.finish()
+	}
+}
+
+// homes says where the keys go that are most often put under the wrong heading.
+var homes = map[string]string{
+	"name":            atTop,
+	"data_dir":        atTop,
+	"allow_anonymous": atTop,
+	"memory":          "under [limits]",
+	"disk":            "under [limits]",
+	"message_size":    "under [limits]",
+	"max_keep_alive":  "under [mqtt]",
+	"url":             "under a [[bridge]]",
+	"forward":         "under a [[bridge]]",
+	"receive":         "under a [[bridge]]",
+}
+
+const atTop = "to the top of the file, above the first [table]"
+
+func (t *table) finish() {
+	known := slices.Compact(slices.Sorted(slices.Values(t.asked)))
+	for _, key := range slices.Sorted(maps.Keys(t.values)) {
+		switch {
+		case slices.Contains(known, key):
+		case homes[key] != "":
+			t.fail(key, "%s does not belong here; move it %s", key, homes[key])
+		default:
+			t.fail(key, "unknown key %q %s", key, suggest(key, known))
+		}
+	}
+}

@@ -55,7 +55,10 @@ func checkPeer(t *table, b Bridge, cfg *Config) {
 		t.fail("url", "url is this broker's own listener; give the address of the other broker")
 	}
 	for _, other := range cfg.Bridges {
-		if other.Name != b.Name && other.ClientID == b.ClientID && other.URL != nil && strings.EqualFold(other.URL.Host, b.URL.Host) {
+		if other.URL == nil || other.Name == "" || other.Name == b.Name {
+			continue // already a mistake
+		}
+		if other.ClientID == b.ClientID && strings.EqualFold(other.URL.Host, b.URL.Host) {
 			t.fail("client_id", "bridge %q has the same url and client_id, so each would disconnect the other; change one client_id", other.Name)
 			return
 		}

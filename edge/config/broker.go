@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -51,7 +52,7 @@ func readBroker(top *table) Config {
 func readName(top *table) string {
 	if top.has("name") {
 		name, _ := top.text("name")
-		if len(name) > 255 || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		if len(name) > 255 || strings.ContainsFunc(name, unicode.IsControl) {
 			top.fail("name", "name is not fit for logs and client ids; use up to 255 bytes of printable text")
 		}
 		return name

@@ -75,6 +75,10 @@ func syntaxMistake(text []byte, err error) mistake {
 	switch {
 	case strings.Contains(cause, "already"):
 		remedy = "keep one of the two"
+	case strings.Contains(strings.TrimSuffix(source, "\r"), "\r"):
+		remedy = "lines end in a bare CR; save the file with LF or CRLF"
+	case strings.ContainsRune(source, '\u00a0'):
+		remedy = "the line holds a no-break space; retype it with plain spaces"
 	case strings.ContainsAny(source, "“”‘’"):
 		remedy = `use straight quotes (")`
 	case strings.Contains(source, `\`):

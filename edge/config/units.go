@@ -77,7 +77,7 @@ func (t *table) duration(key string, fallback, least time.Duration) time.Duratio
 	if !ok {
 		return fallback
 	}
-	switch d, err := time.ParseDuration(strings.ToLower(unitGap.ReplaceAllString(strings.TrimSpace(text), "$1$2"))); {
+	switch d, err := time.ParseDuration(strings.ToLower(spacedUnit.ReplaceAllString(strings.TrimSpace(text), "$1"))); {
 	case err != nil:
 		t.fail(key, `%s = %q is not a duration; write a number and a unit (ms, s, m or h), as in "30s"`, key, text)
 	case d < least:
@@ -88,8 +88,8 @@ func (t *table) duration(key string, fallback, least time.Duration) time.Duratio
 	return fallback
 }
 
-// unitGap matches the space in "30 s" and "1m 30s", but not the one in "1 5s".
-var unitGap = regexp.MustCompile(`(\pL)\s+|\s+(\pL)`)
+// spacedUnit takes in the space in "30 s" and "1m 30s", but not the one in "1 5s".
+var spacedUnit = regexp.MustCompile(`\s*(\pL+)\s*`)
 
 // keepAlive returns a duration that fits MQTT's 16-bit count of seconds.
 func (t *table) keepAlive(key string, fallback, least time.Duration) time.Duration {

@@ -23,6 +23,8 @@ linters:
   settings:
     misspell:
       locale: UK
+      ignore-rules:
+        - mosquitto
     nolintlint:
       require-explanation: true
       require-specific: true

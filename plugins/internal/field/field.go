@@ -1,0 +1,202 @@
+// Package field finds values in untrusted JSON by an untrusted plain path.
+package field
+
+import (
+	"strings"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// MaxDepth is how deeply a document may nest. gjson validates by recursion,
+	// and a Go stack that overflows ends the process.
+	MaxDepth = 128
+	// MaxPath is the length in bytes of the longest path.
+	MaxPath = 256
+)
+
+// Kind says what a lookup found. The values are part of the plugin ABI.
+type Kind int32
+
+// The kinds. The negative ones describe the whole document.
+const (
+	TooDeep Kind = -2
+	NotJSON Kind = -1
+	Missing Kind = 0
+	Null    Kind = 1
+	Bool    Kind = 2
+	Number  Kind = 3
+	String  Kind = 4
+	Array   Kind = 5
+	Object  Kind = 6
+)
+
+// Value is the result of a lookup.
+type Value struct {
+	Kind Kind
+	// Number is a Number's value, and 1 for true.
+	Number float64
+	// Text is a String's content, or any other value's JSON. It may alias the document.
+	Text string
+}
+
+// Document is JSON that is validated once, at its first lookup.
+type Document struct {
+	json    string
+	checked bool
+	fault   Kind // TooDeep, NotJSON or zero
+	key     [MaxPath]byte
+}
+
+// Reset makes d read json, which must not change until the next Reset.
+func (d *Document) Reset(json []byte) { d.json, d.checked = view(json), false }
+
+// Size is the document's length in bytes.
+func (d *Document) Size() int { return len(d.json) }
+
+// Lookup follows a path of at most MaxPath bytes. Dots part its steps, each an object's key or an
+// array's index; a backslash makes the next byte part of the key. The empty path is the document.
+// It also returns how many bytes it may have scanned.
+func (d *Document) Lookup(path []byte) (value Value, scanned int64) {
+	if !d.checked {
+		d.checked, d.fault = true, validate(d.json)
+		scanned = int64(len(d.json))
+	}
+	if d.fault != 0 {
+		return Value{Kind: d.fault}, scanned
+	}
+	at := gjson.Parse(d.json)
+	scanned += int64(len(d.json) - len(at.Raw))
+	if len(path) == 0 || at.Type != gjson.JSON {
+		scanned += int64(len(at.Raw))
+	}
+	for more := len(path) > 0; more; {
+		if at.Type != gjson.JSON {
+			return Value{}, scanned
+		}
+		var key []byte
+		key, path, more = cut(d.key[:0], path)
+		scanned += int64(len(at.Raw))
+		at = step(at.Raw, view(key))
+	}
+	return describe(&at), scanned
+}
+
+// Key returns the name of a member of the document, which must be a valid object.
+func (d *Document) Key(index uint32) (key string, found bool) {
+	gjson.Parse(d.json).ForEach(func(name, _ gjson.Result) bool {
+		if found = index == 0; found {
+			key = name.Str
+		}
+		index--
+		return !found
+	})
+	return key, found
+}
+
+// cut appends the path's first step to key.
+func cut(key, path []byte) (first, rest []byte, more bool) {
+	for i := 0; i < len(path); i++ {
+		if path[i] == '.' {
+			return key, path[i+1:], true
+		}
+		if path[i] == '\\' && i+1 < len(path) {
+			i++
+		}
+		key = append(key, path[i])
+	}
+	return key, nil, false
+}
+
+// step goes one level into an object or an array. gjson's paths are a query language, with
+// modifiers that can build output of any size, so it is given only keys that hold none of its syntax.
+func step(json, key string) (member gjson.Result) {
+	if json[0] == '[' {
+		// Nine digits fit an int everywhere; gjson lets longer numbers wrap.
+		if key == "" || len(key) > 9 || strings.TrimLeft(key, "0123456789") != "" {
+			return member
+		}
+		return gjson.Get(json, key)
+	}
+	if isWord(key) {
+		return gjson.Get(json, key)
+	}
+	gjson.Parse(json).ForEach(func(name, value gjson.Result) bool {
+		if name.Str == key {
+			member = value
+		}
+		return name.Str != key
+	})
+	return member
+}
+
+func isWord(key string) bool {
+	for _, c := range []byte(key) {
+		letter := c|0x20 >= 'a' && c|0x20 <= 'z'
+		if !letter && (c < '0' || c > '9') && c != '_' && c != '-' {
+			return false
+		}
+	}
+	return key != ""
+}
+
+func describe(r *gjson.Result) Value {
+	switch {
+	case r.Type == gjson.Number:
+		return Value{Number, r.Num, r.Raw}
+	case r.Type == gjson.String:
+		return Value{String, 0, r.Str}
+	case r.Type == gjson.True:
+		return Value{Bool, 1, r.Raw}
+	case r.Type == gjson.False:
+		return Value{Bool, 0, r.Raw}
+	case r.IsArray():
+		return Value{Array, 0, r.Raw}
+	case r.IsObject():
+		return Value{Object, 0, r.Raw}
+	case r.Exists():
+		return Value{Null, 0, r.Raw}
+	default:
+		return Value{}
+	}
+}
+
+func validate(json string) Kind {
+	switch {
+	case tooDeep(json):
+		return TooDeep
+	case !gjson.Valid(json):
+		return NotJSON
+	default:
+		return 0
+	}
+}
+
+// tooDeep agrees with gjson's validator on what lies inside a string up to the
+// first syntax error, and the validator goes no further than that.
+func tooDeep(json string) bool {
+	if len(json) <= MaxDepth || strings.Count(json, "{")+strings.Count(json, "[") <= MaxDepth {
+		return false
+	}
+	depth, quoted := 0, false
+	for i := 0; i < len(json); i++ {
+		switch c := json[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+			if c == '\\' {
+				i++
+			}
+		case c == '{' || c == '[':
+			if depth++; depth > MaxDepth {
+				return true
+			}
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return false
+}
+
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -22,7 +22,7 @@ const (
 	exportInit    = "sluice_init"
 	exportHandle  = "sluice_handle"
 	exportBuffer  = "sluice_buffer"
-	exportReactor = "_initialize"
+	exportReactor = "_initialize" //nolint:misspell // WASI fixes the name.
 	exportCommand = "_start"
 
 	moduleSluice = "sluice"

@@ -1,6 +1,8 @@
 package plugins
 
 import (
+	"log/slog"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -54,4 +56,37 @@ func outcome(p *Plugin, topic, payload string) string {
 	default:
 		return "drop"
 	}
+}
+
+func fixture(t *testing.T, name string) Spec {
+	t.Helper()
+	wasm, err := os.ReadFile("testdata/" + name + ".wasm")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Spec{Name: name, WASM: wasm}
+}
+
+// capture makes the plugin log, at every level and without times, to the buffer that it returns.
+func capture(spec *Spec) *strings.Builder {
+	var log strings.Builder
+	spec.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{
+		Level: slog.LevelDebug,
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if a.Key == slog.TimeKey {
+				return slog.Attr{}
+			}
+			return a
+		},
+	}))
+	return &log
+}
+
+// allocatedBy returns how many bytes f allocates on the Go heap, garbage included.
+func allocatedBy(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
 }

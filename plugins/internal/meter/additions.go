@@ -79,6 +79,13 @@ func setCharge(code []byte, amountAt int, amount int64) {
 	code[amountAt+chargeWidth-1] &^= 0x80
 }
 
+// appendInstalment appends code that takes fuel without looking at what is left:
+// nothing can repeat without passing the head of a loop or a function, which looks.
+func (w *rewriter) appendInstalment(dst []byte, amount int64) []byte {
+	dst = append(appendIndexed(dst, opGlobalGet, w.fuelGlobal()), opI64Const)
+	return appendIndexed(append(appendSigned(dst, amount), opI64Sub), opGlobalSet, w.fuelGlobal())
+}
+
 // appendLengthCharge appends code that takes fuel for the length on top of the stack, and leaves it there.
 func (w *rewriter) appendLengthCharge(dst []byte, scratchLocal uint32, shift byte) []byte {
 	dst = appendIndexed(dst, opLocalTee, scratchLocal)

@@ -1,10 +1,13 @@
 package meter
 
-// flow finds what to charge at the head of a function and of each loop: the longest path
-// through that body, leaving out inner loops, which pay for themselves. Every branch but
-// one to a loop's head goes forward, so no run of the body can cost more. The body's whole
-// size would be as safe, but Go compiles each function to one loop around a switch, and
-// would pay for all of it at every jump.
+// maxUnpaid is the longest path that the charge at a body's head covers.
+const maxUnpaid = 64
+
+// flow finds what to charge for the body of a function or a loop, leaving out inner loops, which
+// pay for themselves. Every branch but one to a loop's head goes forward, so the longest path
+// bounds any run of the body. A long path is paid for in instalments along the way, and the head
+// pays for the longest remainder. Charging the whole size there would be as safe, but Go compiles
+// each function to one loop around a switch, and would pay for all of it at every jump.
 type flow struct{ scopes []scope }
 
 // scope is an open block, if or loop. The function itself is a loop that nothing repeats.
@@ -13,10 +16,10 @@ type scope struct {
 	// payer is the index of the innermost loop, which may be this scope.
 	payer int
 
-	// For a block or an if: the longest paths, in the payer, to its start and to its end.
+	// For a block or an if: the longest unpaid paths, in the payer, to its start and to its end.
 	toStart, toEnd int64
 
-	// For a loop: the longest path to the current instruction and to any so far,
+	// For a loop: the longest unpaid path to the current instruction and to any so far,
 	// and where in the output its charge is to be written.
 	path, longest int64
 	chargeAt      int
@@ -29,6 +32,16 @@ func (f *flow) spend(cost int64) {
 	p := f.payer()
 	p.path += cost
 	p.longest = max(p.longest, p.path)
+}
+
+// instalment returns what to take before the current instruction, if anything is due.
+func (f *flow) instalment() (amount int64, due bool) {
+	p := f.payer()
+	if p.path < maxUnpaid {
+		return 0, false
+	}
+	amount, p.path = p.path, 0
+	return amount, true
 }
 
 func (f *flow) openLoop(chargeAt int) {

@@ -13,8 +13,8 @@ type function struct {
 	// calls is set by a call that can reach guest code, and bulk by a charge for a length.
 	calls, bulk bool
 
-	// What the compiler's work and the frame's size depend on.
-	operations, branches, callSites, widestBlock int64
+	// What the compiler's work and the frame's size depend on. A check is a way to trap.
+	operations, branches, callSites, checks, widestBlock int64
 }
 
 func (f *function) depthLocal() uint32   { return f.locals }
@@ -79,16 +79,18 @@ func (f *function) declarations(params int) vector {
 	return groups
 }
 
-// checkComplexity counts as the compiler does: it tracks mutable globals, block values and a few
-// variables of its own and ours as it tracks locals, and loads the globals again after every call.
+// checkComplexity estimates the compiler's memory. It keeps a record for each variable at each branch,
+// where mutable globals, block values and a few of its own and ours count as variables, and it loads
+// the globals again after every call. The weights were measured, in units of one such record.
 func (f *function) checkComplexity() {
-	const hidden = 6
+	const hidden, perBranch, perCall, perCheck, perOperation = 6, 25, 6, 20, 2
 	globals := int64(f.w.mutableGlobals) + hidden
 	variables := int64(f.locals) + f.widestBlock + globals
-	if n := variables*f.branches + globals*f.callSites; n > maxComplexity {
-		f.r.failf("with %d variables, %d branches and %d calls it would take too much memory to compile "+
+	n := (variables+perBranch)*f.branches + (globals+perCall)*f.callSites + perCheck*f.checks + perOperation*f.operations
+	if n > maxComplexity {
+		f.r.failf("with %d locals, %d branches and %d operations it would take too much memory to compile "+
 			"(complexity %d; the limit is %d): split it, or build with less inlining",
-			variables, f.branches, f.callSites, n, maxComplexity)
+			f.locals, f.branches, f.operations, n, maxComplexity)
 	}
 }
 

@@ -4,6 +4,9 @@ import "fmt"
 
 // instruction copies one instruction, with whatever must be added around it.
 func (f *function) instruction() {
+	if amount, due := f.flow.instalment(); due {
+		f.out = f.w.appendInstalment(f.out, amount)
+	}
 	r := f.r
 	op := r.Byte()
 	switch op {
@@ -32,6 +35,7 @@ func (f *function) instruction() {
 		index, _ := r.index("global", int(f.w.globals))
 		f.out = appendIndexed(f.out, op, index)
 	case opTableGet, opTableSet:
+		f.checks++
 		f.out = appendIndexed(f.out, op, r.u32())
 	case opMemorySize:
 		f.out = append(f.out, op, f.memoryIndex())
@@ -55,9 +59,12 @@ func (f *function) instruction() {
 		r.Fail(unsupported("threads"))
 	default:
 		f.out = append(f.out, op)
-		if op >= opFirstAccess && op <= opLastAccess {
+		switch {
+		case op >= opFirstAccess && op <= opLastAccess:
 			f.address()
-		} else if op < opFirstNumeric || op > opLastNumeric {
+		case mayTrap(op):
+			f.checks++
+		case op < opFirstNumeric || op > opLastNumeric:
 			r.Fail(unsupported(fmt.Sprintf("the instruction %#x", op)))
 		}
 	}
@@ -80,6 +87,7 @@ func (f *function) structure(op byte) {
 		f.flow.openLoop(chargeAt)
 		f.flow.spend(costCheck)
 		f.branches++
+		f.callSites++
 	case opElse:
 		if !f.flow.otherwise() {
 			f.r.failf("an else has no if")
@@ -151,6 +159,7 @@ func (f *function) call(op byte) {
 			return
 		}
 		t = f.w.types[index]
+		f.checks += 3
 		f.handDown()
 		f.out = appendU32(appendIndexed(f.out, op, index), f.r.u32())
 	}
@@ -199,8 +208,9 @@ func (f *function) misc() {
 
 func (f *function) chargeLength(shift byte) {
 	f.bulk = true
-	// The check is one branch, and the compiler makes a loop of the operation itself.
-	f.branches += 3
+	// The charge branches and calls, and the compiler may make a loop of the operation itself.
+	f.branches += 5
+	f.checks += 3
 	f.flow.spend(2 * costCheck)
 	f.out = f.w.appendLengthCharge(f.out, f.scratchLocal(), shift)
 }
@@ -229,6 +239,7 @@ func (f *function) vector() {
 // address copies the alignment and offset of a load or a store.
 func (f *function) address() {
 	const widestAlignment = 4
+	f.checks++
 	alignment := f.r.u32()
 	if alignment > widestAlignment {
 		f.r.failf("a memory access has the alignment flags %#x", alignment)

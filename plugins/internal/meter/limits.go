@@ -26,7 +26,7 @@ const (
 
 	// maxOperations bounds one function, counting each instruction and each value that a call moves.
 	maxOperations = 100_000
-	// maxComplexity bounds one function's variables times its branches and calls. The
-	// compiler keeps a record for each such pair, of up to about 170 bytes.
-	maxComplexity = 200_000
+	// maxComplexity bounds one function's cost to the compiler, at about 200 bytes allocated for
+	// each unit. The largest functions of Go's standard library come to about three quarters of it.
+	maxComplexity = 350_000
 )

@@ -111,6 +111,7 @@ func Rewrite(wasm []byte) (*Rewritten, error) {
 		return nil, fmt.Errorf("the module has %d bytes; the limit is %d", len(wasm), maxModuleSize)
 	}
 	w := &rewriter{names: map[uint32]string{}, referenceSlot: map[uint32]uint32{}}
+	w.readNames(newReader(wasm[len(header):]))
 	if err := w.sections(newReader(wasm[len(header):])); err != nil {
 		return nil, err
 	}
@@ -130,7 +131,6 @@ func (w *rewriter) sections(r *reader) error {
 			return fmt.Errorf("the module is cut short in section %d", id)
 		}
 		if id == sectionCustom {
-			w.customSection(content)
 			continue
 		}
 		if id == sectionTag {

@@ -13,12 +13,18 @@ const (
 	functionNames = 1
 )
 
-// customSection keeps function names and nothing else: DWARF and the like describe offsets
-// that rewriting moves. As the specification requires, damage here does not refuse the module.
-func (w *rewriter) customSection(r *reader) {
-	if string(r.Bytes()) != nameSection {
-		return
+// readNames goes first, so that a refusal can name its function. No other custom content is kept:
+// DWARF and the like describe offsets that rewriting moves.
+func (w *rewriter) readNames(module *reader) {
+	for module.Len() > 0 {
+		if id, r := module.Byte(), newReader(module.Bytes()); id == sectionCustom && string(r.Bytes()) == nameSection {
+			w.readNameSection(r)
+		}
 	}
+}
+
+// readNameSection takes what it can: the specification lets no damage here refuse a module.
+func (w *rewriter) readNameSection(r *reader) {
 	for r.Len() > 0 {
 		id, names := r.Byte(), newReader(r.Bytes())
 		if id != functionNames {

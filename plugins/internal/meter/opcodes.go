@@ -83,3 +83,8 @@ const (
 	vectorLoad64Zero      = 0x5d
 	vectorLast            = 0xff
 )
+
+// mayTrap reports whether op is an integer division, or a conversion from float that does not saturate.
+func mayTrap(op byte) bool {
+	return op >= 0x6d && op <= 0x70 || op >= 0x7f && op <= 0x82 || op >= 0xa8 && op <= 0xab || op >= 0xae && op <= 0xb1
+}

@@ -22,6 +22,8 @@ const (
 	HeaderCorrelation Header = 4
 	// HeaderSetAside says why a message was taken out of its flow.
 	HeaderSetAside Header = 5
+	// headerShare names the shared subscription that handed a message to one session.
+	headerShare Header = 6
 )
 
 // Headers is a packed list, so that a message crosses the broker without allocating.

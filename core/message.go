@@ -15,7 +15,8 @@ const (
 	ExactlyOnce
 )
 
-// Millis is a time in milliseconds since the Unix epoch.
+// Millis is a time in milliseconds. Unless said otherwise it is the time of the broker's Clock,
+// which starts out as Unix time but does not follow when the wall clock is set.
 type Millis int64
 
 // Add returns the time d later.

@@ -25,6 +25,7 @@ var (
 	errLevels   = fmt.Errorf("it has more than %d levels", MaxLevels)
 	errWildcard = errors.New("only a filter may hold + or #")
 	errPlus     = errors.New("+ must be a whole level, as in a/+/c")
+	errShare    = errors.New("a shared one needs a group and a filter, as in $share/group/a/#")
 	errHash     = errors.New("# must be the whole last level, as in a/#")
 )
 
@@ -49,6 +50,18 @@ func CheckFilter(filter string) error {
 		}
 	}
 	return checkText([]byte(filter))
+}
+
+// SplitShare checks a filter that may be written $share/GROUP/FILTER, and takes it apart.
+func SplitShare(text string) (group, filter string, err error) {
+	filter, shared := strings.CutPrefix(text, "$share/")
+	if shared {
+		var complete bool
+		if group, filter, complete = strings.Cut(filter, "/"); !complete || group == "" || strings.ContainsAny(group, "+#") {
+			return "", "", errShare
+		}
+	}
+	return group, filter, CheckFilter(filter)
 }
 
 func checkText(text []byte) error {

@@ -1,0 +1,124 @@
+package core
+
+import "slices"
+
+// How a shared subscription's messages reach its members.
+
+// spread offers each message of a run to the next member in turn. It reports whether any is present.
+func (g *group) spread(p *publication, run []Message) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.present) == 0 {
+		return false
+	}
+	for i := range run {
+		g.turn = (g.turn + 1) % len(g.present)
+		m := g.present[g.turn]
+		p.offers = append(p.offers, offer{m.session, m.subscription.grant(&run[i]), run[i : i+1]})
+	}
+	return true
+}
+
+// nextWithCredit returns the next member in turn that can take a message, or nil.
+func (g *group) nextWithCredit() *member {
+	for i := range g.present {
+		turn := (g.turn + 1 + i) % len(g.present)
+		if m := g.present[turn]; m.outstanding < min(m.session.consumer.window, mostOutstanding) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (g *group) assign(m *member, seq Seq) {
+	for g.turn = (g.turn + 1) % len(g.present); g.present[g.turn] != m; {
+		g.turn = (g.turn + 1) % len(g.present)
+	}
+	m.outstanding++
+	if m.assigned = append(m.assigned, seq); len(m.assigned) == 1 {
+		m.session.client.Wake()
+	}
+}
+
+// dispatch assigns messages to members in turn, while any has credit.
+func (g *group) dispatch(scratch []Entry) error {
+	defer clear(scratch)
+	for m := g.nextWithCredit(); m != nil; m = g.nextWithCredit() {
+		if len(g.returned) > 0 {
+			g.assign(m, g.returned[0])
+			g.returned = g.returned[1:]
+			continue
+		}
+		n, err := g.cursor.Read(g.next, scratch)
+		if n == 0 {
+			return err
+		}
+		for i := 0; i < n && m != nil; i, m = i+1, g.nextWithCredit() {
+			g.assign(m, scratch[i].Seq)
+			g.next = scratch[i].Seq + 1
+		}
+	}
+	return nil
+}
+
+// collect reads up to len(into) of the messages assigned to a member.
+func (m *member) collect(scratch, into []Entry) (n int, sub Subscription, err error) {
+	g := m.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err = g.dispatch(scratch)
+	for bytes := 0; err == nil && n < len(into) && len(m.assigned) > 0 && bytes < batchBytes; {
+		var read int
+		if read, err = g.cursor.Read(m.assigned[0], into[n:n+1]); err != nil {
+			break
+		}
+		if read == 1 && into[n].Seq == m.assigned[0] {
+			bytes += into[n].Size()
+			n++
+		} else {
+			m.outstanding--
+		}
+		m.assigned = m.assigned[1:]
+	}
+	return n, m.subscription, err
+}
+
+// deliverShared starts deliveries of what a group has assigned to the session.
+func (s *Session) deliverShared(b *batch, m *member) (progress bool, err error) {
+	c, g := &s.consumer, m.group
+	n, sub, err := m.collect(b.entries[:32], b.entries[:min(len(b.entries), c.credit())])
+	unacknowledged := 0
+	for i := range n {
+		e := &b.entries[i]
+		switch grant := sub.grant(&e.Message); {
+		case e.Expired(b.now):
+			s.broker.CountDrop(g.name, DropExpired, 1)
+			unacknowledged++
+		case grant.QoS == AtMostOnce:
+			b.deliveries = append(b.deliveries, Delivery{Message: &e.Message, Grant: grant})
+			unacknowledged++
+		case grant.QoS == ExactlyOnce && s.durable:
+			// This delivery must be finished by this session and no other, even after a crash, so it becomes the session's own.
+			e.Headers = slices.Clone(e.Headers).Append(headerShare, []byte(g.name))
+			b.change.Appends = append(b.change.Appends, Append{Messages: []Message{e.Message}, Readers: []ReaderID{s.reader}, Durable: true})
+		default:
+			s.stage(b, c.flights.add(e.Seq, grant.QoS, m), &e.Message, grant)
+			continue
+		}
+		b.change.Releases = append(b.change.Releases, Release{g.reader, e.Seq})
+	}
+	m.settled(unacknowledged)
+	s.send(b, n)
+	return n > 0, err
+}
+
+// movedGrant returns how to deliver a message that a group has made the session's own.
+func (s *Session) movedGrant(key string, m *Message) Grant {
+	if member := s.memberOf(key); member != nil {
+		member.settled(1)
+	}
+	sub := s.subscriptions.byKey[key]
+	grant := sub.grant(m)
+	grant.QoS = ExactlyOnce
+	return grant
+}

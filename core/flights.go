@@ -1,0 +1,106 @@
+package core
+
+// maxFlights is the most deliveries that a session has unacknowledged. Stored ids depend on it.
+const maxFlights = 1024
+
+type flightState uint8
+
+const (
+	flightFree flightState = iota
+	// flightWaiting has an id and has not been sent on this connection.
+	flightWaiting
+	flightSent
+	// flightConfirmed is an exactly-once delivery whose message is released and whose id is still taken.
+	flightConfirmed
+)
+
+type flight struct {
+	seq Seq
+	// member is set for a message of a shared subscription.
+	member *member
+	id     DeliveryID
+	qos    QoS
+	state  flightState
+	again  bool
+}
+
+// flights is a session's table of deliveries in flight. An id names its slot, so an acknowledgement
+// needs no search. A slot's id changes with each use, so a repeated acknowledgement finds nothing.
+type flights struct {
+	slots []flight
+	free  []uint16
+	// sent counts the flights that take up the client's window.
+	sent int
+}
+
+func slotOf(id DeliveryID) int { return int(id-1) % maxFlights }
+
+func (t *flights) used() int { return len(t.slots) - len(t.free) }
+
+// add takes a slot; fewer than maxFlights must be used. The result is valid until the next call.
+func (t *flights) add(seq Seq, qos QoS, from *member) *flight {
+	var f *flight
+	if n := len(t.free); n == 0 {
+		t.slots = append(t.slots, flight{id: DeliveryID(len(t.slots) + 1)})
+		f = &t.slots[len(t.slots)-1]
+	} else {
+		f, t.free = &t.slots[t.free[n-1]], t.free[:n-1]
+		const lastRound = 1<<16 - 1 - maxFlights
+		if f.id > lastRound {
+			f.id = DeliveryID(slotOf(f.id) + 1)
+		} else {
+			f.id += maxFlights
+		}
+	}
+	*f = flight{seq: seq, member: from, id: f.id, qos: qos, state: flightWaiting}
+	return f
+}
+
+// find returns nil if no flight has the id.
+func (t *flights) find(id DeliveryID) *flight {
+	if i := slotOf(id); i < len(t.slots) && t.slots[i].id == id && t.slots[i].state != flightFree {
+		return &t.slots[i]
+	}
+	return nil
+}
+
+func (t *flights) remove(f *flight) {
+	if f.state != flightWaiting {
+		t.sent--
+	}
+	f.state, f.member = flightFree, nil
+	t.free = append(t.free, uint16(slotOf(f.id)))
+}
+
+// restore fills an empty table.
+func (t *flights) restore(stored []flight) {
+	for _, f := range stored {
+		for len(t.slots) <= slotOf(f.id) {
+			t.slots = append(t.slots, flight{id: DeliveryID(len(t.slots) + 1)})
+		}
+		t.slots[slotOf(f.id)] = f
+	}
+	for i := range t.slots {
+		switch t.slots[i].state {
+		case flightFree:
+			t.free = append(t.free, uint16(i))
+		case flightSent, flightConfirmed:
+			t.sent++
+		case flightWaiting:
+		}
+	}
+}
+
+// records lists the session's own flights of one QoS.
+func (t *flights) records(qos QoS) (records []flightRecord) {
+	for i := range t.slots {
+		if f := &t.slots[i]; f.state != flightFree && f.qos == qos && f.member == nil {
+			records = append(records, f.record())
+		}
+	}
+	return records
+}
+
+func (f *flight) record() flightRecord {
+	return flightRecord{ID: f.id, Seq: f.seq, Confirmed: f.state == flightConfirmed}
+}

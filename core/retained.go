@@ -1,0 +1,58 @@
+package core
+
+// replay is a subscription's progress through the retained messages. They stay in the store and are
+// read a page at a time as the client takes them, so their number costs no memory.
+type replay struct {
+	Filter string `cbor:"1,keyasint"`
+	After  string `cbor:"2,keyasint,omitempty"`
+}
+
+// replayPage sends the next retained messages that a new subscription is owed.
+func (s *Session) replayPage(synced Ticket) (progress bool, err error) {
+	b, c := s.broker, &s.consumer
+	if len(c.replays) == 0 || c.replayAfter > synced || !s.client.HasRoom(AtMostOnce) {
+		return false, nil
+	}
+	job := &c.replays[0]
+	sub := s.subscriptions.byKey[(&Subscription{Filter: job.Filter}).key()]
+	if room := b.store.Room(); room == Exhausted && sub.QoS > AtMostOnce {
+		b.store.AwaitRoom(room, s.client)
+		return false, nil
+	}
+
+	b.retaining.Lock()
+	defer b.retaining.Unlock()
+	var live, logged []Message
+	var change Change
+	now, bytes, more := b.clock.Now(), 0, false
+	job.After, more, err = b.store.Retained(job.Filter, job.After, func(found *Message) bool {
+		const overhead = 128
+		m := found.Clone()
+		m.QoS, m.Replayed = min(m.QoS, sub.QoS), true
+		bytes += m.Size() + overhead
+		switch {
+		case m.Expired(now):
+			b.CountDrop(OwnerRetained, DropExpired, 1)
+			change.Retains = append(change.Retains, &Message{Topic: m.Topic})
+		case m.QoS == AtMostOnce:
+			live = append(live, m)
+		default:
+			logged = append(logged, m)
+		}
+		return bytes < batchBytes
+	})
+	if !more {
+		c.replays = c.replays[1:]
+	}
+	if len(live) > 0 {
+		s.offer(&Run{Messages: live}, sub.grant(&live[0]))
+	}
+	if len(logged) > 0 {
+		change.Appends, change.Urgent = []Append{{Messages: logged, Readers: []ReaderID{s.reader}, Durable: s.durable}}, true
+		c.replayAfter = b.store.Apply(&change)
+		b.store.Notify(c.replayAfter, s.client)
+	} else if len(change.Retains) > 0 {
+		b.store.Apply(&change)
+	}
+	return true, err
+}

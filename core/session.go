@@ -1,0 +1,216 @@
+package core
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Forever is the expiry of a session that never expires.
+const Forever = time.Duration(math.MaxInt64)
+
+// Will is a message that the broker publishes for a client that vanishes.
+type Will struct {
+	Message Message `cbor:"1,keyasint"`
+	// Delay is how long the client has to come back, unless its session ends first.
+	Delay time.Duration `cbor:"2,keyasint,omitempty"`
+	// Lifetime, if not zero, sets when the message expires, counted from its publication.
+	Lifetime time.Duration `cbor:"3,keyasint,omitempty"`
+}
+
+// Hello is what a client asks of its session.
+type Hello struct {
+	// Name identifies the session. A client that has it already is dismissed.
+	Name string
+	// Fresh ends any earlier session of that name instead of resuming it.
+	Fresh bool
+	// Expiry is how long the session outlives the connection. Above zero, it survives restarts too.
+	Expiry time.Duration
+	// Will is kept, so it must borrow nothing.
+	Will *Will
+	// Window is the most deliveries that the client takes unacknowledged; at least one.
+	Window int
+}
+
+// Session is a connected client's state. Its client calls it from one goroutine at a time.
+type Session struct {
+	broker  *Broker
+	client  Client
+	name    string
+	reader  ReaderID
+	durable bool
+	resumed bool
+
+	mu     sync.Mutex
+	left   bool
+	expiry time.Duration
+	will   *Will
+	// ticket is the last commit that the client has to wait for. It only rises, so replies stay in order.
+	ticket Ticket
+
+	subscriptions subscriptions
+	producer      producer
+	consumer      consumer
+}
+
+// Connect starts or resumes a session. The client must wait for the ticket before it tells its peer,
+// and then call Resume. From now on it may be offered messages.
+func (b *Broker) Connect(client Client, hello Hello) (*Session, Ticket, error) {
+	b.lifecycle.Lock()
+	defer b.lifecycle.Unlock()
+	if b.stopped {
+		return nil, 0, ErrClosed
+	}
+	if old := b.named[hello.Name]; old != nil {
+		old.leave(false)
+		old.client.Dismiss(ErrTakenOver)
+	}
+	r, ticket, err := b.recordToResume(hello)
+	if err != nil {
+		return nil, 0, err
+	}
+	s := &Session{
+		broker: b, client: client, name: hello.Name, durable: hello.Expiry > 0 || r != nil, resumed: r != nil,
+		expiry: hello.Expiry, will: hello.Will, ticket: ticket,
+	}
+	s.consumer.window = min(hello.Window, maxFlights)
+	change := Change{Urgent: true}
+	if r == nil {
+		s.reader = b.store.NewReader()
+	} else {
+		s.reader = r.Reader
+		if err := s.restore(r); err != nil {
+			return nil, 0, err
+		}
+		if r.Deadline != 0 {
+			change.Records = append(change.Records, Record{Key: deadlineKey(r.Deadline, s.name)})
+		}
+	}
+	if s.durable || s.will != nil {
+		change.Records = append(change.Records, record(prefixSession+s.name, s.record()))
+		s.apply(&change)
+	}
+	b.named[s.name] = s
+	b.routing.Lock()
+	defer b.routing.Unlock()
+	b.present[s.reader] = s
+	return s, s.ticket, nil
+}
+
+// recordToResume returns the stored session that hello goes on with, or else the commit that ended it, if any.
+func (b *Broker) recordToResume(hello Hello) (*sessionRecord, Ticket, error) {
+	r, err := b.loadRecord(hello.Name)
+	if r == nil || err != nil {
+		return nil, 0, err
+	}
+	if hello.Fresh {
+		r.Expiry = 0
+	}
+	if next := r.nextDeadline(); next == 0 || next > b.clock.Now() {
+		return r, 0, nil
+	}
+	ticket, err := b.settleStored(hello.Name, r)
+	if err != nil {
+		return nil, 0, err
+	}
+	r, err = b.loadRecord(hello.Name)
+	return r, ticket, err
+}
+
+func (s *Session) restore(r *sessionRecord) error {
+	o, err := s.broker.loadOwned(s.reader)
+	if err != nil {
+		return err
+	}
+	for _, id := range o.receipts {
+		s.producer.keepReceipt(id)
+	}
+	s.consumer.restore(r.Flights, o.flights)
+	s.consumer.replays = r.Replays
+	s.openCursor()
+	for _, sub := range o.subscriptions {
+		s.subscriptions.put(sub)
+		s.joinGroup(sub)
+	}
+	return nil
+}
+
+func (s *Session) record() *sessionRecord {
+	return &sessionRecord{Reader: s.reader, Expiry: s.expiry, Present: true, Will: s.will}
+}
+
+// apply makes a change that the client has to wait for.
+func (s *Session) apply(change *Change) {
+	change.Urgent = true
+	s.ticket = s.broker.store.Apply(change)
+}
+
+// Resumed reports whether the session goes on from an earlier connection.
+func (s *Session) Resumed() bool { return s.resumed }
+
+// SetExpiry changes how long the session will outlive the connection. One that began with none cannot gain one.
+func (s *Session) SetExpiry(expiry time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.durable {
+		s.expiry = expiry
+	}
+}
+
+// Leave ends the connection's part in the session. Unless the client said goodbye, its will is published.
+func (s *Session) Leave(saidGoodbye bool) {
+	s.broker.lifecycle.Lock()
+	defer s.broker.lifecycle.Unlock()
+	s.leave(saidGoodbye)
+}
+
+func (s *Session) leave(saidGoodbye bool) {
+	b := s.broker
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.left {
+		return
+	}
+	s.left = true
+	delete(b.named, s.name)
+	b.routing.Lock()
+	delete(b.present, s.reader)
+	b.routing.Unlock()
+
+	r := s.record()
+	r.Flights, r.Replays = s.stopConsuming()
+	o := &owned{
+		subscriptions: slices.Collect(maps.Values(s.subscriptions.byKey)),
+		receipts:      slices.Collect(maps.Keys(s.producer.receipts)),
+		flights:       s.consumer.flights.records(ExactlyOnce),
+	}
+	s.producer = producer{}
+	if saidGoodbye {
+		r.Will = nil
+	}
+	switch {
+	case !s.durable && s.will == nil:
+		var change Change
+		if b.removeSession(s.reader, false, o, &change); s.consumer.cursor != nil || len(change.Forgets) > 1 {
+			b.store.Apply(&change)
+		}
+	case b.stopped:
+		b.store.Apply(&Change{Records: []Record{record(prefixSession+s.name, r)}})
+	default:
+		r.Present, r.Left = false, b.clock.Now()
+		b.settle(s.name, r, s.durable, o)
+	}
+}
+
+// Resume does whatever the session has been waiting to do. The client calls it when
+// woken and after each read, once it has sent the replies that waited for synced.
+func (s *Session) Resume(synced Ticket) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.left {
+		s.unpark()
+		s.pump(synced)
+	}
+}

@@ -1,0 +1,48 @@
+package mqtt
+
+import (
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/edge/mqtt/packet"
+)
+
+func (c *client) receiveSubscribe(f *packet.Frame) error {
+	var request packet.Subscribe
+	if err := request.Decode(c.version, f); err != nil {
+		return err
+	}
+	if request.ID == 0 {
+		c.tolerate(request.Type.String()+" with packet identifier 0", 1)
+	}
+	answer := packet.Suback{Type: request.Type + 1, ID: request.ID}
+	var after core.Ticket
+	for entry := range request.Filters() {
+		share, filter, err := topic.SplitShare(string(entry.Text))
+		reason := packet.Success
+		switch {
+		case err != nil && c.version == packet.V31:
+			return packet.Errorf(packet.TopicFilterInvalid, "%v", err) // 3.1 has no code for a refusal
+		case err != nil:
+			c.server.options.Logger.Warn("refused a topic filter", "client", c.name, "filter", string(entry.Text[:min(len(entry.Text), 256)]), "reason", err)
+			reason = packet.TopicFilterInvalid
+		case request.Type == packet.TypeUnsubscribe:
+			var existed bool
+			if after, existed = c.session.Unsubscribe(share, filter); !existed {
+				reason = packet.NoSubscriptionExisted
+			}
+		case share != "" && entry.NoLocal:
+			return packet.Errorf(packet.ProtocolError, "a shared subscription has No Local set") // [MQTT-3.8.3-4]
+		default:
+			reason = packet.Reason(entry.QoS)
+			after = c.session.Subscribe(core.Subscription{
+				Filter: filter, Share: share, QoS: entry.QoS, ID: request.Properties.Number(packet.SubscriptionID, 0),
+				NoLocal: entry.NoLocal || c.bridge, KeepRetain: entry.RetainAsPublished || c.bridge,
+			}, entry.RetainHandling)
+		}
+		answer.Reasons = append(answer.Reasons, reason)
+	}
+	c.reply(after, answer.Append(nil, c.version))
+	// Retained messages go out before whatever the client has sent behind this packet takes effect.
+	c.Resume()
+	return nil
+}

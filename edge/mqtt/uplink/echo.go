@@ -1,0 +1,85 @@
+package uplink
+
+import (
+	"hash/maphash"
+	"slices"
+	"sync"
+
+	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/edge/bridge"
+	"github.com/sluicemq/sluice/edge/mqtt/packet"
+)
+
+// A message on a topic that is bridged both ways must not come back. It could never go round
+// twice, because a bridge is not given what it received; but local subscribers would see it twice.
+//
+// In MQTT 5, No Local stops live messages, and a mark on retained ones stops their replay.
+// In 3.1.1 there is neither, so the uplink remembers what it has sent.
+
+const originProperty = "sluice-origin"
+
+func matchesAny(filters []string, name []byte) bool {
+	return slices.ContainsFunc(filters, func(filter string) bool { return topic.Matches(filter, name) })
+}
+
+func (u *Uplink) markOwn(p *packet.Publish, version packet.Version) {
+	switch {
+	case version == packet.V5 && !p.Retain || !matchesAny(u.receive, p.Topic):
+	case version == packet.V5:
+		p.Properties = p.Properties.WithUser([]byte(originProperty), []byte(u.options.ClientID))
+	default:
+		u.echoes.expect(p)
+	}
+}
+
+func (u *Uplink) isOwn(p *packet.Publish, version packet.Version, in *bridge.Inlet) (bool, error) {
+	switch {
+	case !matchesAny(u.options.Forward, p.Topic):
+		return false, nil
+	case version == packet.V5:
+		for id, value := range p.Properties.All() {
+			if id == packet.UserProperty && string(value.Name) == originProperty && string(value.Data) == u.options.ClientID {
+				return true, nil
+			}
+		}
+		return false, nil
+	case p.Retain:
+		// In 3.1.1 the flag means a replay, which must not overwrite a value that this broker forwards.
+		return in.Retains(p.Topic)
+	default:
+		return u.echoes.heard(p), nil
+	}
+}
+
+// echoes remembers the last messages sent, by hash, until each has come back.
+type echoes struct {
+	mu       sync.Mutex
+	hash     maphash.Hash
+	expected []uint64 // oldest first
+}
+
+func (e *echoes) sum(p *packet.Publish) uint64 {
+	e.hash.Reset()
+	// Writes to a hash never fail.
+	_, _ = e.hash.Write(p.Topic)
+	_ = e.hash.WriteByte(0)
+	_, _ = e.hash.Write(p.Payload)
+	return e.hash.Sum64()
+}
+
+func (e *echoes) expect(p *packet.Publish) {
+	const most = 4096
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.expected = append(e.expected[max(0, len(e.expected)+1-most):], e.sum(p))
+}
+
+func (e *echoes) heard(p *packet.Publish) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	i := slices.Index(e.expected, e.sum(p))
+	if i >= 0 {
+		e.expected = slices.Delete(e.expected, i, i+1)
+	}
+	return i >= 0
+}

@@ -1,0 +1,187 @@
+package uplink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/edge/mqtt/packet"
+)
+
+const inputBytes = 16 << 10
+
+var errHungUp = errors.New("the upstream closed the connection")
+
+// readFrame returns the next packet, valid until the next call. Of one that is
+// too long to take, whole is false and the frame holds only the start.
+func (l *link) readFrame() (f packet.Frame, whole bool, err error) {
+	defer func() {
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errHungUp
+		}
+	}()
+	_, _ = l.input.Discard(l.consumed) // these were peeked, so they are there
+	l.consumed = 0
+	length, head := 0, 1
+	for length == 0 {
+		head++
+		data, err := l.input.Peek(head)
+		if err == nil {
+			f, length, err = packet.Split(data)
+		}
+		if err != nil {
+			return f, false, err
+		}
+	}
+	if length <= inputBytes {
+		data, err := l.input.Peek(length)
+		if err != nil {
+			return f, false, err
+		}
+		f.Body, l.consumed = data[head:], length
+		return f, true, nil
+	}
+	kept := length
+	if length > l.uplink.options.MaxPacket {
+		const longestHead = 5 + 2 + topic.MaxLength + 2
+		kept = min(length, longestHead)
+	}
+	data := make([]byte, kept)
+	if _, err = io.ReadFull(progressReader{l}, data); err == nil {
+		_, err = io.CopyN(io.Discard, progressReader{l}, int64(length-kept))
+	}
+	f.Body = data[head:]
+	return f, length <= l.uplink.options.MaxPacket, err
+}
+
+// progressReader counts the parts of a long packet as signs of life.
+type progressReader struct{ link *link }
+
+func (r progressReader) Read(p []byte) (int, error) {
+	n, err := r.link.input.Read(p)
+	r.link.mu.Lock()
+	defer r.link.mu.Unlock()
+	r.link.heard = time.Now()
+	return n, err
+}
+
+// read handles packets until the link fails, and wakes the bridge once for all that came together.
+func (l *link) read(ctx context.Context) error {
+	var attributes packet.Attributes
+	for {
+		f, whole, err := l.readFrame()
+		switch {
+		case err != nil:
+		case f.Type() == packet.TypePublish:
+			err = l.receive(ctx, &f, whole, &attributes)
+			attributes.Reset()
+		default:
+			err = l.handle(&f)
+		}
+		if err != nil {
+			return err
+		}
+		if _, next, _ := packet.Split(l.buffered()); next == 0 || next > len(l.buffered()) {
+			l.mu.Lock()
+			l.heard = time.Now()
+			l.mu.Unlock()
+			l.waker.Wake()
+		}
+	}
+}
+
+// buffered returns the bytes that have arrived behind the last packet.
+func (l *link) buffered() []byte {
+	data, _ := l.input.Peek(l.input.Buffered())
+	return data[l.consumed:]
+}
+
+func (l *link) handle(f *packet.Frame) error {
+	switch f.Type() {
+	case packet.TypePuback:
+		var ack packet.Ack
+		if err := ack.Decode(l.version, f); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.answer(&ack)
+		return nil
+	case packet.TypePingresp:
+		return nil
+	case packet.TypeSuback:
+		return l.handleSuback(f)
+	case packet.TypeDisconnect:
+		var farewell packet.Disconnect
+		if err := farewell.Decode(l.version, f.Body); err != nil {
+			return err
+		}
+		return refusal("to go on", farewell.Reason, farewell.Properties)
+	default:
+		return fmt.Errorf("the upstream sent an unexpected %s", f.Type())
+	}
+}
+
+// handleSuback leaves the link up after a refusal, so that forwarding goes on. The next link asks again.
+func (l *link) handleSuback(f *packet.Frame) error {
+	var ack packet.Suback
+	if err := ack.Decode(l.version, f); err != nil {
+		return err
+	}
+	u := l.uplink
+	u.subscribed = true
+	for i, reason := range ack.Reasons[:min(len(ack.Reasons), len(u.options.Receive))] {
+		if reason.Failed() {
+			u.subscribed = false
+			u.options.Logger.Error("the upstream refused a receive filter", "filter", u.options.Receive[i], "reason", reason)
+		}
+	}
+	return nil
+}
+
+func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attributes *packet.Attributes) error {
+	var p packet.Publish
+	var m [1]core.Message
+	version := l.version
+	if !whole {
+		version = packet.V311 // to read no further than the packet identifier
+	}
+	if err := p.Decode(version, f); err != nil {
+		return err
+	}
+	if err := cmp.Or(topic.CheckName(p.Topic), p.ToMessage(&m[0], l.inlet.Now(), attributes)); err != nil {
+		return fmt.Errorf("the upstream sent a message with a bad topic: %w", err)
+	}
+	if p.QoS == core.ExactlyOnce {
+		return errors.New("the upstream sent QoS 2 to a QoS 1 subscription")
+	}
+	if l.declining && p.QoS > core.AtMostOnce {
+		return nil
+	}
+	own, err := l.uplink.isOwn(&p, l.version, l.inlet)
+	taken, ticket := 1, core.Ticket(0)
+	switch {
+	case err != nil:
+		return err
+	case !whole:
+		l.inlet.CountDrop(core.DropTooLarge)
+	case !own && matchesAny(l.uplink.receive, p.Topic): // the session may still have an earlier run's filters
+		taken, ticket = l.inlet.Publish(ctx, m[:])
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.declining = l.declining || taken == 0; l.declining || p.QoS == core.AtMostOnce {
+		return nil
+	}
+	if n := len(l.owed); n == 0 || l.owed[n-1].after < ticket {
+		l.owed = append(l.owed, owedAcks{after: ticket})
+	}
+	last := &l.owed[len(l.owed)-1]
+	last.packets = packet.AppendAck(last.packets, l.version, packet.TypePuback, p.ID, packet.Success)
+	return nil
+}

@@ -1,0 +1,313 @@
+// Package transport moves bytes between sockets and protocols. A protocol is fed bytes and never
+// owns its socket, so plain TCP is served from readiness loops, with no goroutine per connection.
+package transport
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core"
+)
+
+// Protocol is one connection's protocol. Its methods never run at the same time, and must not block.
+// An error from any of them closes the connection.
+type Protocol interface {
+	// Receive takes the whole packets at the start of data, and returns their length. If the length of the
+	// next packet is known it is need. Data longer than core.LargePayload is never reused.
+	Receive(data []byte) (used, need int, err error)
+	// MayRead reports whether to read now. If not, the protocol must be woken later.
+	MayRead() (bool, error)
+	// Resume is called after each read, after Wake, and when the socket takes bytes again.
+	Resume()
+	// Closed is the last call. What it sends is still written, if the peer takes it soon.
+	Closed(cause error)
+}
+
+// socket is a connection that never blocks. It signals its Conn when a refused operation may be tried again.
+type socket interface {
+	// read reports whether more may be readable without another signal.
+	read(into []byte) (n int, more bool, err error)
+	// write takes what it can. It signals later if that is not all.
+	write(chunks []*chunk) (n int, err error)
+	closeWrite()
+	close()
+	// schedule arranges a call of Conn.service.
+	schedule()
+}
+
+// The events that a connection is signalled with.
+const (
+	eventReadable uint32 = 1 << iota
+	eventWritable
+	eventWake
+	eventTimer
+	eventClose
+	// eventHungUp says that the peer will send no more than what is waiting to be read.
+	eventHungUp
+	// eventScheduled stands from a signal until the service that leaves no event behind.
+	eventScheduled
+	// eventOutput asks only that output be written.
+	eventOutput
+)
+
+const (
+	readBytes = core.LargePayload
+	// packetPatience is the longest silence within a packet.
+	packetPatience = 30 * time.Second
+	// linger is how long a closing connection has to take its last packet.
+	linger = 2 * time.Second
+)
+
+// Why a connection closes.
+var (
+	ErrSilent   = errors.New("the peer was silent for too long")
+	ErrHalfSent = errors.New("the peer stopped in the middle of a packet")
+	ErrStopping = errors.New("the broker is stopping")
+)
+
+// Conn is one connection.
+type Conn struct {
+	server *Server
+	socket socket
+	peer   string
+	events atomic.Uint32
+
+	mu     sync.Mutex
+	output Output
+	cause  error
+
+	// The rest belongs to whoever runs service.
+	protocol Protocol // nil once it has been told of the close
+	// partial is the start of a packet. If the packet is long, partial has exactly the capacity for it.
+	partial  []byte
+	readable bool
+	hungUp   bool
+	paused   bool // not being read, for any reason
+	held     bool // not being read, for the broker's own sake
+	finished bool
+	broken   bool // writing has failed
+	shutDown bool
+	heard    time.Duration // on the server's clock
+	patience time.Duration
+	timer    *time.Timer
+	timerAt  time.Duration
+}
+
+// Peer returns the other end's address.
+func (c *Conn) Peer() string { return c.peer }
+
+// Wake has Protocol.Resume called soon. Any goroutine may call it.
+func (c *Conn) Wake() { c.signal(eventWake) }
+
+// Close closes the connection soon. Any goroutine may call it, and the first cause stands.
+func (c *Conn) Close(cause error) {
+	c.mu.Lock()
+	if c.cause == nil {
+		c.cause = cause
+	}
+	c.mu.Unlock()
+	c.signal(eventClose)
+}
+
+// SetPatience sets how long the peer may go without sending a whole packet, from now on; zero is for ever.
+// Only the protocol may call it.
+func (c *Conn) SetPatience(patience time.Duration) {
+	c.patience, c.heard = patience, c.server.now()
+	c.armTimer()
+}
+
+func (c *Conn) signal(events uint32) {
+	if have := c.events.Load(); have&events == events && have&eventScheduled != 0 {
+		return
+	}
+	if c.events.Or(events|eventScheduled)&eventScheduled == 0 {
+		c.socket.schedule()
+	}
+}
+
+// service handles the events so far, reading at most once so that connections take turns.
+// It reports whether it has to be called again.
+func (c *Conn) service(buffer *[readBytes]byte) (again bool) {
+	events := c.events.Swap(eventScheduled)
+	c.readable = c.readable || events&eventReadable != 0
+	c.hungUp = c.hungUp || events&eventHungUp != 0
+	if c.protocol != nil {
+		if err := c.serve(events, buffer); err != nil {
+			c.dismiss(err)
+		}
+	}
+	if !c.finished {
+		c.events.And(^eventOutput)
+		err := c.flush(events&eventWritable != 0)
+		if err != nil && !c.broken {
+			c.broken, c.readable, c.hungUp, c.paused = true, true, true, false
+			c.armTimer()
+		}
+		// A peer that has gone may have sent more first, a goodbye included: reading will come to the end of it.
+		if err != nil && !c.readable && c.protocol != nil {
+			c.dismiss(err)
+		}
+		if c.protocol == nil {
+			c.wait(err != nil, buffer)
+		}
+	}
+	if c.readable && !c.paused && !c.finished {
+		return true
+	}
+	return !c.events.CompareAndSwap(eventScheduled, 0)
+}
+
+func (c *Conn) serve(events uint32, buffer *[readBytes]byte) error {
+	if events&eventClose != 0 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.cause
+	}
+	if events&eventWake != 0 {
+		c.protocol.Resume()
+	}
+	if c.readable {
+		if err := c.read(buffer); err != nil {
+			return err
+		}
+	}
+	if events&(eventTimer|eventHungUp) != 0 {
+		c.timerAt = 0
+		if at, cause := c.deadline(); cause != nil && c.server.now() >= at {
+			return cause
+		}
+		c.armTimer()
+	}
+	return nil
+}
+
+func (c *Conn) read(buffer *[readBytes]byte) error {
+	mayRead, err := c.protocol.MayRead()
+	if err != nil {
+		return err
+	}
+	if c.held == mayRead {
+		// While the broker keeps a peer waiting, its silence means nothing.
+		c.held, c.heard = !mayRead, c.server.now()
+		c.armTimer()
+	}
+	if c.paused = !mayRead || c.overfull(); c.paused {
+		return nil
+	}
+	data, inPlace := c.partial, cap(c.partial) > shortPacket
+	if !inPlace {
+		data = append(buffer[:0], c.partial...)
+	}
+	var n int
+	if n, c.readable, err = c.socket.read(data[len(data):cap(data)]); n == 0 {
+		return err
+	}
+	data = data[:len(data)+n]
+	now := c.server.now()
+	if inPlace && len(data) < cap(data) {
+		c.partial, c.heard = data, now
+		return nil
+	}
+	used, need, err := c.protocol.Receive(data)
+	if err != nil {
+		return err
+	}
+	if used > 0 || len(c.partial) == 0 {
+		c.heard = now
+	}
+	c.keepPartial(data[used:], need)
+	c.protocol.Resume()
+	return nil
+}
+
+// shortPacket is the length up to which the start of a packet is copied in front of the next read.
+const shortPacket = 4 << 10
+
+func (c *Conn) keepPartial(start []byte, need int) {
+	switch {
+	case len(start) == 0:
+		c.partial = nil
+		return
+	case need > shortPacket:
+		c.partial = append(make([]byte, 0, need), start...)
+	default:
+		c.partial = bytes.Clone(start)
+		c.partial = c.partial[:len(start):len(start)]
+	}
+	c.armTimer()
+}
+
+// deadline returns when and why the connection closes unless more is heard. The cause is nil for never.
+func (c *Conn) deadline() (at time.Duration, cause error) {
+	switch {
+	case c.held && c.hungUp:
+		// What it sent last may still be taken if room comes soon, but its session cannot be kept waiting for ever.
+		return c.heard + packetPatience, io.EOF
+	case c.held:
+		return 0, nil
+	case len(c.partial) > 0 && (c.patience == 0 || c.patience > packetPatience):
+		return c.heard + packetPatience, ErrHalfSent
+	case c.patience > 0:
+		return c.heard + c.patience, ErrSilent
+	default:
+		return 0, nil
+	}
+}
+
+// armTimer only ever brings the timer forward; one that fires early is armed again then.
+func (c *Conn) armTimer() {
+	if at, cause := c.deadline(); cause != nil && (c.timerAt == 0 || at < c.timerAt) {
+		c.setTimer(at)
+	}
+}
+
+func (c *Conn) setTimer(at time.Duration) {
+	c.timerAt = at
+	if c.timer == nil {
+		c.timer = time.AfterFunc(at-c.server.now(), func() { c.signal(eventTimer) })
+	} else {
+		c.timer.Reset(at - c.server.now())
+	}
+}
+
+func (c *Conn) dismiss(cause error) {
+	c.protocol.Closed(cause)
+	c.protocol, c.partial, c.paused = nil, nil, false
+	wait := linger
+	if errors.Is(cause, io.EOF) {
+		wait = 0
+	}
+	c.setTimer(c.server.now() + wait)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.output.sealed = true
+}
+
+// wait lets the last packet reach the peer: closing a socket with unread input would reset the connection instead.
+func (c *Conn) wait(broken bool, buffer *[readBytes]byte) {
+	var err error
+	if c.readable {
+		_, c.readable, err = c.socket.read(buffer[:])
+	}
+	c.mu.Lock()
+	c.finished = broken || err != nil || c.server.now() >= c.timerAt || c.server.stopping.Load()
+	if c.finished {
+		c.output.discard()
+	}
+	sent := c.output.bytes == 0
+	c.mu.Unlock()
+	if !c.finished {
+		if sent && !c.shutDown {
+			c.shutDown = true
+			c.socket.closeWrite()
+		}
+		return
+	}
+	c.timer.Stop()
+	c.socket.close()
+	c.server.forget(c)
+}

@@ -1,0 +1,12 @@
+//go:build !linux
+
+package transport
+
+import "net"
+
+// loops is empty where there is no readiness loop.
+type loops struct{}
+
+func (*loops) adopt(conn net.Conn, owner *Conn) (socket, error) { return newStream(conn, owner), nil }
+
+func (*loops) close() {}

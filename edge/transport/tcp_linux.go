@@ -1,0 +1,90 @@
+package transport
+
+import (
+	"io"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// tcpSocket is a non-blocking descriptor in a loop. Its calls return at once, so they skip the
+// runtime's bookkeeping for calls that may block. Readiness is edge-triggered.
+type tcpSocket struct {
+	loop  *loop
+	owner *Conn
+	fd    int
+	// ending is set once the peer has closed or the socket has failed. No further edge will come then,
+	// so a short read no longer means that there is nothing more to learn.
+	ending bool
+}
+
+func (s *tcpSocket) translate(ready uint32) (events uint32) {
+	const ended = unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR
+	if ready&(unix.EPOLLIN|ended) != 0 {
+		events |= eventReadable
+	}
+	if ready&(unix.EPOLLOUT|ended) != 0 {
+		events |= eventWritable
+	}
+	if ready&ended != 0 {
+		s.ending = true
+		events |= eventHungUp
+	}
+	return events
+}
+
+func (s *tcpSocket) schedule() { s.loop.enqueue(s.owner) }
+
+func (s *tcpSocket) read(into []byte) (n int, more bool, err error) {
+	got, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(s.fd), uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)))
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return 0, errno == unix.EINTR, nil
+	case errno != 0:
+		return 0, false, os.NewSyscallError("read", errno)
+	case got == 0:
+		return 0, false, io.EOF
+	default:
+		return int(got), int(got) == len(into) || s.ending, nil
+	}
+}
+
+func (s *tcpSocket) write(chunks []*chunk) (int, error) {
+	var vectors [2 * maxChunks]unix.Iovec
+	count := 0
+	for _, k := range chunks {
+		for _, part := range k.unsent() {
+			if len(part) > 0 {
+				vectors[count].Base = &part[0]
+				vectors[count].SetLen(len(part))
+				count++
+			}
+		}
+	}
+	header := unix.Msghdr{Iov: &vectors[0]}
+	header.SetIovlen(count)
+	for {
+		n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&header)), unix.MSG_NOSIGNAL)
+		switch errno {
+		case 0:
+			return int(n), nil
+		case unix.EAGAIN:
+			return 0, nil
+		case unix.EINTR:
+		default:
+			return 0, os.NewSyscallError("write", errno)
+		}
+	}
+}
+
+// Failing to shut down or close leaves nothing to do.
+
+func (s *tcpSocket) closeWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }
+
+func (s *tcpSocket) close() {
+	s.loop.mu.Lock()
+	delete(s.loop.sockets, int32(s.fd))
+	s.loop.mu.Unlock()
+	_ = unix.Close(s.fd)
+}

@@ -1,0 +1,198 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/sluicemq/sluice/core"
+)
+
+// cursor implements core.Cursor. The committer opens it, after the commit that holds
+// the releases made before, so it never shows a message that was released by then.
+type cursor struct {
+	log   *Log
+	id    core.ReaderID
+	waker core.Waker
+
+	reader *reader // nil unless open; guarded by Log.view
+	closed bool    // guarded by Log.mu
+
+	// The claim last read, which has all the reader's sealed messages from claimFrom to its own end.
+	claim     *claim
+	claimFrom uint64
+}
+
+// Cursor implements core.Store.
+func (l *Log) Cursor(id core.ReaderID, w core.Waker) core.Cursor {
+	c := &cursor{log: l, id: id, waker: w}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.cursors = append(l.open.cursors, c)
+	l.hurry()
+	return c
+}
+
+func (c *cursor) Close() {
+	l := c.log
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.closed = true
+	l.open.cursors = append(l.open.cursors, c)
+	l.commitSoon()
+}
+
+// switchCursors opens or closes each cursor. Doing so twice is harmless.
+func (l *Log) switchCursors(cursors []*cursor) error {
+	for _, c := range cursors {
+		l.mu.Lock()
+		closed := c.closed
+		l.mu.Unlock()
+		if closed {
+			l.closeCursor(c)
+		} else if err := l.openCursor(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Log) openCursor(c *cursor) error {
+	var backlog core.Backlog
+	var claimed uint64
+	err := l.scanClaims(claimKey(c.id, 0), claimKey(c.id+1, 0), func(_ core.ReaderID, held *claim) bool {
+		backlog.Messages += held.seqs.count()
+		backlog.Bytes += held.bytes
+		claimed = held.seqs.end()
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	l.view.Lock()
+	defer l.view.Unlock()
+	r := l.tail.reader(c.id)
+	for seq := range r.pending.members(everything) {
+		backlog.Messages++
+		backlog.Bytes += l.tail.slot(seq).size()
+	}
+	r.cursor, r.backlog, c.reader = c, backlog, r
+	r.claimed, r.given = claimed, max(claimed, r.given)
+	r.syncedClaimed, r.syncedGiven = r.claimed, r.given
+	c.waker.Wake()
+	return nil
+}
+
+func (l *Log) closeCursor(c *cursor) {
+	l.view.Lock()
+	defer l.view.Unlock()
+	if r := c.reader; r != nil && r.cursor == c {
+		r.cursor = nil
+		l.tail.retire(c.id)
+	}
+	c.reader = nil
+}
+
+func (c *cursor) Backlog() core.Backlog {
+	c.log.view.RLock()
+	defer c.log.view.RUnlock()
+	if c.reader == nil {
+		return core.Backlog{}
+	}
+	return c.reader.backlog
+}
+
+func (c *cursor) Read(from core.Seq, into []core.Entry) (int, error) {
+	for next := uint64(from); ; {
+		b := filling{entries: into}
+		claimed := c.readTail(next, &b)
+		if next < claimed {
+			c.readClaims(span{next, claimed}, &b)
+		}
+		if b.body.size > 0 {
+			if into[0].Payload, b.err = c.log.loadBody(b.body); b.err != nil {
+				b.count = 0
+			}
+		}
+		if b.count > 0 {
+			return b.count, nil
+		}
+		if b.err != nil || next >= claimed {
+			return 0, b.err
+		}
+		next = claimed
+	}
+}
+
+// filling is one call's result in the making. A message with a body comes alone, so that only one is loaded at a time.
+type filling struct {
+	entries []core.Entry
+	count   int
+	body    bodyRef
+	err     error
+}
+
+// add reports whether there is room for more. A large payload that is in memory may be given.
+func (b *filling) add(seq uint64, record []byte, payload *[]byte) bool {
+	e := &b.entries[b.count]
+	e.Seq = core.Seq(seq)
+	body, err := decodeRecord(record, &e.Message)
+	switch {
+	case err != nil:
+		b.err = err
+		return false
+	case payload != nil:
+		e.Payload = *payload
+	case body.size > 0:
+		if b.count == 0 {
+			b.body, b.count = body, 1
+		}
+		return false
+	}
+	b.count++
+	return b.count < len(b.entries)
+}
+
+// readTail returns the end of the reader's claims, and reads nothing if they may hold a message at or after from.
+func (c *cursor) readTail(from uint64, b *filling) (claimed uint64) {
+	c.log.view.RLock()
+	defer c.log.view.RUnlock()
+	r := c.reader
+	if r == nil {
+		return 0
+	}
+	if from >= r.syncedClaimed {
+		for seq := range r.pending.members(span{from, r.syncedGiven}) {
+			if s := c.log.tail.slot(seq); !b.add(seq, s.record, s.payload) {
+				break
+			}
+		}
+	}
+	return r.syncedClaimed
+}
+
+var errUnheld = errors.New("it lacks a message that a claim names")
+
+func (c *cursor) readClaims(bounds span, b *filling) {
+	if c.claim == nil || bounds.low < c.claimFrom || bounds.low >= c.claim.seqs.end() {
+		c.claimFrom = bounds.low
+		if c.claim, b.err = c.log.claimFrom(c.id, bounds.low); c.claim == nil {
+			return
+		}
+	}
+	s, err := c.log.segment(c.claim.segment)
+	if err != nil {
+		c.claim, b.err = nil, err
+		return
+	}
+	for sp := range c.claim.seqs.within(bounds) {
+		entries := s.from(sp.low)
+		for i := range sp.high - sp.low {
+			if i >= uint64(len(entries)) || entries[i].seq != sp.low+i {
+				c.claim, b.err = nil, damaged("a segment", errUnheld)
+				return
+			}
+			if !b.add(sp.low+i, s.record(entries[i]), nil) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,233 @@
+// Package store is the broker's single log: group commits, zstd segments and
+// per-reader claims, above any ordered key-value store.
+package store
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/core"
+)
+
+// lazyDelay is how long a change that is not urgent waits for company.
+const lazyDelay = 250 * time.Millisecond
+
+// Options are what a Log needs from its surroundings.
+type Options struct {
+	// Quota bounds the key-value store's usage in bytes. Zero means no bound.
+	Quota int64
+	// Wall reads the wall clock.
+	Wall func() time.Time
+	// Random supplies the store's id and the epoch.
+	Random io.Reader
+	Logger *slog.Logger
+}
+
+// Log implements core.Store.
+type Log struct {
+	kv     KV
+	clock  *core.Clock
+	logger *slog.Logger
+	packer packer
+	cache  segmentCache
+	bodies bodyCache
+	id     [16]byte
+	epochs []epoch // ascending; the last is this run's
+
+	synced    atomic.Uint64
+	congested atomic.Bool
+	room      atomic.Uint32
+
+	// mu guards the producers' side.
+	mu            sync.Mutex
+	open, writing *commit
+	nextReader    uint64
+	nextBody      uint64
+	waiters       [2][]core.Waker // by the parity of the ticket: at most two commits are unsynced
+	congestion    wakeList
+	awaitingRoom  wakeList
+	failure       error
+	lazy          bool
+	lazyTimer     *time.Timer
+
+	// view guards what cursors read of the tail. Only the committer locks it for writing.
+	view sync.RWMutex
+	tail tail
+
+	// The rest is the committer's own.
+	spare          *commit
+	spareWaiters   []core.Waker
+	writer         writer
+	space          space
+	nextCommit     uint64
+	nextSegment    uint64
+	epochStored    bool
+	forgotten      set // readers that may still have claims
+	thinned        []uint64
+	retainedBodies map[string]bodyRef
+
+	kick             chan struct{}
+	closing, stopped chan struct{}
+	closeErr         error
+}
+
+var _ core.Store = (*Log)(nil)
+
+// Open starts a log on kv, and takes it over: kv is closed with the log, or now if Open fails.
+func Open(kv KV, options Options) (*Log, error) {
+	l := &Log{
+		kv: kv, logger: options.Logger, open: newCommit(), spare: newCommit(),
+		tail:           tail{readers: map[core.ReaderID]*reader{}},
+		space:          space{quota: options.Quota},
+		retainedBodies: map[string]bodyRef{},
+		kick:           make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	var err error
+	if l.packer, err = newPacker(); err == nil {
+		err = l.restore(options)
+	}
+	if err != nil {
+		return nil, errors.Join(err, kv.Close())
+	}
+	l.lazyTimer = time.AfterFunc(lazyDelay, l.hurry)
+	l.lazyTimer.Stop()
+	l.reviewSpace()
+	go l.commitLoop()
+	return l, nil
+}
+
+// Close syncs what has been applied. Nothing may use the log afterwards.
+func (l *Log) Close() error {
+	close(l.closing)
+	<-l.stopped
+	l.lazyTimer.Stop()
+	l.space.stop()
+	l.packer.decoder.Close()
+	return errors.Join(l.closeErr, l.kv.Close())
+}
+
+func (l *Log) hurry() {
+	select {
+	case l.kick <- struct{}{}:
+	default:
+	}
+}
+
+// Clock implements core.Store.
+func (l *Log) Clock() *core.Clock { return l.clock }
+
+// NewReader implements core.Store.
+func (l *Log) NewReader() core.ReaderID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.nextReader++
+	return core.ReaderID(l.nextReader - 1)
+}
+
+// KeepOnly implements core.Store.
+func (l *Log) KeepOnly(readers []core.ReaderID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := uint64(0)
+	for _, id := range readers {
+		l.open.forgets.add(span{next, uint64(id)})
+		next = uint64(id) + 1
+	}
+	l.open.forgets.add(span{next, l.nextReader})
+	l.hurry()
+}
+
+// Apply implements core.Store.
+func (l *Log) Apply(change *core.Change) core.Ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.open
+	for i := range change.Appends {
+		a, first := &change.Appends[i], c.end()
+		for j := range a.Messages {
+			c.data = l.appendMessage(c.data, &a.Messages[j])
+			c.ends = append(c.ends, uint32(len(c.data)))
+		}
+		c.grant(first, a.Readers, a.Durable)
+	}
+	var seqs *set
+	for i, t := range change.Transfers {
+		if i == 0 || t.From != change.Transfers[i-1].From || t.To != change.Transfers[i-1].To {
+			seqs = setIn(c.transfers, route{t.From, t.To})
+		}
+		seqs.add(one(uint64(t.Seq)))
+	}
+	for i, r := range change.Releases {
+		if i == 0 || r.Reader != change.Releases[i-1].Reader {
+			seqs = setIn(c.releases, r.Reader)
+		}
+		seqs.add(one(uint64(r.Seq)))
+	}
+	for _, id := range change.Forgets {
+		c.forgets.add(one(uint64(id)))
+	}
+	l.applyValues(change)
+
+	switch {
+	case c.size() >= commitBytes:
+		l.congested.Store(true)
+		l.hurry()
+	case change.Urgent:
+		l.hurry()
+	default:
+		l.commitSoon()
+	}
+	return c.ticket
+}
+
+func (l *Log) commitSoon() {
+	if !l.lazy {
+		l.lazy = true
+		l.lazyTimer.Reset(lazyDelay)
+	}
+}
+
+// appendMessage encodes m, leaving a large payload with the open commit.
+func (l *Log) appendMessage(dst []byte, m *core.Message) []byte {
+	var body bodyRef
+	if len(m.Payload) > core.LargePayload {
+		body = bodyRef{l.nextBody, uint64(len(m.Payload))}
+		l.nextBody++
+		l.open.payloads[body.id] = m.Payload
+		l.open.weight += len(m.Payload)
+	}
+	return appendRecord(dst, m, body)
+}
+
+// Synced implements core.Store.
+func (l *Log) Synced() core.Ticket { return core.Ticket(l.synced.Load()) }
+
+// Notify implements core.Store.
+func (l *Log) Notify(ticket core.Ticket, w core.Waker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if ticket <= l.Synced() {
+		w.Wake()
+		return
+	}
+	l.waiters[ticket%2] = append(l.waiters[ticket%2], w)
+}
+
+// Congested implements core.Store.
+func (l *Log) Congested(w core.Waker) bool {
+	if !l.congested.Load() {
+		return false
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// A failing store has no room, which callers deal with; this wait is for a disk that is only slow.
+	if !l.congested.Load() || l.failure != nil {
+		return false
+	}
+	l.congestion.add(w)
+	return true
+}

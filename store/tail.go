@@ -1,0 +1,313 @@
+package store
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/sluicemq/sluice/core"
+)
+
+// tailBytes is the memory that the tail may hold before it is sealed.
+const tailBytes = 1 << 20
+
+// tail is the end of the log that is not sealed yet, kept whole in memory. The stored commits are its
+// write-ahead log: applying them in order rebuilds it. Only the committer changes it, holding Log.view.
+type tail struct {
+	first   uint64 // sequence number of slots[0]
+	slots   []slot
+	grants  []grant
+	commits []storedCommit
+	readers map[core.ReaderID]*reader
+	idle    []core.ReaderID // readers without a cursor, to drop when the tail empties
+
+	weight  int   // bytes of memory
+	waiting int64 // bytes that some reader is not about to take
+
+	// What applying a commit did, for the committer to act on.
+	gained        []*reader
+	touchedStored bool
+	deadBodies    []bodyRef
+	deadCommits   []uint64
+}
+
+type slot struct {
+	record  []byte
+	payload *[]byte // a large payload that is not on disk
+	holders uint32
+	stored  bool
+}
+
+const slotWeight, readerWeight = 40, 128
+
+type storedCommit struct{ number, end uint64 }
+
+// reader is the state of a reader that has a cursor or has released something in the tail.
+// Any other has none: it holds exactly what the grants name it for, and its claims.
+type reader struct {
+	pending set // its messages in the tail
+	cursor  *cursor
+	// backlog is kept only while there is a cursor.
+	backlog core.Backlog
+	// Each pair is one more than the highest message given to the reader, and than the highest in its claims.
+	// Cursors go by the synced pair, so they see nothing early and nothing out of order.
+	given, claimed             uint64
+	syncedGiven, syncedClaimed uint64
+	// lastClaim is the position of the claim that it last released from.
+	lastClaim uint64
+	gained    bool
+}
+
+func (t *tail) end() uint64 { return t.first + uint64(len(t.slots)) }
+
+func (t *tail) slot(seq uint64) *slot { return &t.slots[seq-t.first] }
+
+func (s *slot) size() int64 { return recordSize(s.record) }
+
+func (s *slot) weight() int {
+	if s.payload != nil {
+		return slotWeight + len(s.record) + len(*s.payload)
+	}
+	return slotWeight + len(s.record)
+}
+
+// reader returns a reader's state, working it out from the grants if need be.
+func (t *tail) reader(id core.ReaderID) *reader {
+	r := t.readers[id]
+	if r == nil {
+		r = &reader{}
+		for _, g := range t.grants {
+			if g.readers.has(uint64(id)) {
+				r.pending.add(span{max(g.seqs.low, t.first), g.seqs.high})
+			}
+		}
+		r.given = r.pending.end()
+		t.readers[id] = r
+		t.retire(id)
+	}
+	return r
+}
+
+// retire notes that a reader's state may no longer be needed.
+func (t *tail) retire(id core.ReaderID) {
+	t.idle = append(t.idle, id)
+	t.weight += readerWeight
+}
+
+// keepsUp reports whether a reader is likely to release a message before the tail fills.
+func (r *reader) keepsUp() bool { return r != nil && r.cursor != nil && r.backlog.Bytes < tailBytes }
+
+// noteGain records that a reader was given messages below high.
+func (t *tail) noteGain(r *reader, high uint64, added core.Backlog) {
+	r.given = max(r.given, high)
+	r.backlog.Messages += added.Messages
+	r.backlog.Bytes += added.Bytes
+	t.noteChange(r)
+}
+
+func (t *tail) noteChange(r *reader) {
+	if !r.gained {
+		r.gained = true
+		t.gained = append(t.gained, r)
+	}
+}
+
+// apply takes in all of a commit that concerns the tail. Transfers and releases
+// of sealed messages are the ledger's business.
+func (t *tail) apply(c *commit) {
+	t.extend(c.first)
+	data, start := bytes.Clone(c.data), uint32(0)
+	for _, end := range c.ends {
+		t.slots, start = append(t.slots, slot{record: data[start:end:end]}), end
+	}
+	t.weight += len(data) + slotWeight*len(c.ends)
+	for _, g := range c.grants {
+		t.grant(g, c.payloads)
+	}
+	for way, seqs := range c.transfers {
+		t.transfer(way, *seqs)
+	}
+	for id, seqs := range c.releases {
+		t.release(id, *seqs)
+	}
+	t.forget(c.forgets)
+	t.trim()
+}
+
+// extend pads the tail up to seq, for messages that were lost with the last run because they were not durable.
+func (t *tail) extend(seq uint64) {
+	if len(t.slots) == 0 {
+		t.first = seq
+	}
+	for t.end() < seq {
+		t.slots = append(t.slots, slot{})
+		t.weight += slotWeight
+	}
+}
+
+func (t *tail) grant(g grant, payloads map[uint64][]byte) {
+	added := core.Backlog{Messages: int64(g.seqs.high - g.seqs.low)}
+	holders := g.readers.count()
+	for seq := g.seqs.low; seq < g.seqs.high; seq++ {
+		s := t.slot(seq)
+		s.holders, s.stored = uint32(holders), g.durable
+		body := recordBody(s.record)
+		added.Bytes += int64(len(s.record)) + int64(body.size)
+		if body.size > 0 && !g.durable {
+			payload := payloads[body.id]
+			s.payload = &payload
+			t.weight += len(payload)
+		}
+	}
+	t.grants = append(t.grants, g)
+	t.weight += g.weight()
+	t.touchedStored = t.touchedStored || g.durable
+
+	keepingUp := int64(0)
+	t.eachKnown(g.readers, func(r *reader) {
+		r.pending.add(g.seqs)
+		t.noteGain(r, g.seqs.high, added)
+		if r.keepsUp() {
+			keepingUp++
+		}
+	})
+	if keepingUp < holders && g.durable {
+		t.waiting += added.Bytes
+	}
+}
+
+// eachKnown visits those of ids that have state, going through whichever is shorter.
+func (t *tail) eachKnown(ids set, visit func(*reader)) {
+	if ids.count() > int64(len(t.readers)) {
+		for id, r := range t.readers {
+			if ids.has(uint64(id)) {
+				visit(r)
+			}
+		}
+		return
+	}
+	for id := range ids.members(everything) {
+		if r := t.readers[core.ReaderID(id)]; r != nil {
+			visit(r)
+		}
+	}
+}
+
+// takeFrom removes seqs from a reader, and returns those that it had and their size.
+func (t *tail) takeFrom(r *reader, seqs set, holders int32) (taken set, size core.Backlog) {
+	for sp := range seqs.within(span{t.first, t.end()}) {
+		r.pending.take(sp, &taken)
+	}
+	for seq := range taken.members(everything) {
+		s := t.slot(seq)
+		s.holders += uint32(holders)
+		size.Messages++
+		size.Bytes += s.size()
+		t.touchedStored = t.touchedStored || s.stored
+	}
+	r.backlog.Messages -= size.Messages
+	r.backlog.Bytes -= size.Bytes
+	return taken, size
+}
+
+func (t *tail) transfer(way route, seqs set) {
+	if seqs.end() <= t.first {
+		return
+	}
+	taken, size := t.takeFrom(t.reader(way.from), seqs, 0)
+	to := t.reader(way.to)
+	to.pending.addAll(taken)
+	t.noteGain(to, taken.end(), size)
+	if !to.keepsUp() {
+		t.waiting += size.Bytes
+	}
+}
+
+func (t *tail) release(id core.ReaderID, seqs set) {
+	if seqs.end() > t.first {
+		t.takeFrom(t.reader(id), seqs, -1)
+	}
+}
+
+func (t *tail) forget(ids set) {
+	if len(ids) == 0 {
+		return
+	}
+	for _, g := range t.grants {
+		for _, sp := range g.readers {
+			for id := range ids.members(sp) {
+				t.reader(core.ReaderID(id))
+			}
+		}
+	}
+	t.eachKnown(ids, func(r *reader) { t.takeFrom(r, set{everything}, -1) })
+}
+
+// trim drops the leading messages that nobody holds, and the commits that held nothing else.
+func (t *tail) trim() {
+	n := 0
+	for ; n < len(t.slots) && t.slots[n].holders == 0; n++ {
+		t.weight -= t.slots[n].weight()
+		t.noteDeadBody(&t.slots[n])
+	}
+	t.slots, t.first = dropFront(t.slots, n), t.first+uint64(n)
+
+	for n = 0; n < len(t.grants) && t.grants[n].seqs.high <= t.first; n++ {
+		t.weight -= t.grants[n].weight()
+	}
+	t.grants = dropFront(t.grants, n)
+
+	for n = 0; n < len(t.commits) && t.commits[n].end <= t.first; n++ {
+		t.deadCommits = append(t.deadCommits, t.commits[n].number)
+		t.weight -= commitWeight
+	}
+	t.commits = dropFront(t.commits, n)
+
+	t.waiting = min(t.waiting, int64(t.weight))
+	if len(t.slots) == 0 {
+		t.dropIdle()
+	}
+}
+
+func dropFront[T any](s []T, n int) []T {
+	if n >= len(s)/2 {
+		return slices.Delete(s, 0, n)
+	}
+	clear(s[:n])
+	return s[n:]
+}
+
+func (t *tail) noteDeadBody(s *slot) {
+	if body := recordBody(s.record); body.size > 0 && s.stored {
+		t.deadBodies = append(t.deadBodies, body)
+	}
+}
+
+// commitWeight also bounds how many commits a restart has to read.
+const commitWeight = 128
+
+func (t *tail) noteStored(number uint64) {
+	t.commits = append(t.commits, storedCommit{number, t.end()})
+	t.weight += commitWeight
+}
+
+// clear empties the tail once its messages are in segments.
+func (t *tail) clear() {
+	for _, r := range t.readers {
+		r.pending = nil
+	}
+	t.first = t.end()
+	t.slots, t.grants, t.commits = dropFront(t.slots, len(t.slots)), dropFront(t.grants, len(t.grants)), t.commits[:0]
+	t.dropIdle()
+}
+
+func (t *tail) dropIdle() {
+	for _, id := range t.idle {
+		if r := t.readers[id]; r != nil && r.cursor == nil {
+			delete(t.readers, id)
+		}
+	}
+	t.idle, t.weight, t.waiting = t.idle[:0], 0, 0
+}
+
+// due reports whether the tail should be sealed.
+func (t *tail) due() bool { return t.weight > tailBytes || t.waiting >= segmentBytes }

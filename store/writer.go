@@ -1,0 +1,42 @@
+package store
+
+import "github.com/sluicemq/sluice/core"
+
+// writer builds the batch for one commit. Only the committer uses it.
+type writer struct {
+	batch    Batch
+	bodies   []body // to write ahead of the batch
+	garbage  garbage
+	segments segmentWriter
+	records  []numbered
+	scratch  []byte
+}
+
+func (w *writer) reset() {
+	w.batch.reset()
+	w.bodies, w.scratch = nil, recycle(w.scratch)
+}
+
+func (w *writer) setClaim(id core.ReaderID, c *claim) {
+	w.scratch = c.appendTo(w.scratch[:0])
+	w.batch.Set(claimKey(id, c.position), w.scratch)
+}
+
+func (w *writer) setHolders(segment uint64, h *holders) {
+	w.scratch = h.appendTo(w.scratch[:0])
+	w.batch.Set(key(kindHolders, segment), w.scratch)
+}
+
+func (w *writer) addBody(ref bodyRef, payload []byte) {
+	w.bodies = append(w.bodies, body{ref, payload})
+	w.batch.Delete(key(kindIntent, ref.id))
+}
+
+func (w *writer) deleteBodies(refs ...bodyRef) {
+	for _, ref := range refs {
+		for i := range ref.chunks() {
+			w.batch.Delete(key(kindChunk, ref.id, i))
+		}
+		w.garbage.note(kindChunk, ref.id)
+	}
+}

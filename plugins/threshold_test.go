@@ -11,7 +11,7 @@ import (
 )
 
 // reading is 150 bytes.
-const reading = `{"device":"office7","time":"2026-03-01T09:30:00Z","temperature":23.718,"humidity":26.29,"light":578.4,"co2":1060.4,"occupied":true,"battery_mv":2987}`
+const reading = `{"device":"office-7","time":"2026-03-01T09:30:00Z","temperature":23.718,"humidity":26.29,"light":578.4,"co2":1060.4,"occupied":true,"battery_mv":2987}`
 
 func thresholdSpec(t testing.TB, config string) Spec {
 	t.Helper()

@@ -111,6 +111,7 @@ func TestGoGuest(t *testing.T) {
 		{reading, "pass", ""},
 		{`{"co2":400}`, "drop", ""},
 		{`{"do":"explore"}`, "drop", `text="read: false environment: 0 now: 1772357400123"`},
+		{`{"co2":1001,"do":"` + strings.Repeat("x", 30_000) + `"}`, "pass", ""},
 		{`{"do":"sleep"}`, "drop", ""},
 		{`{"do":"collect"}`, "drop", ""},
 		{`{"do":"panic"}`, "trapped: unreachable, in runtime.abort < runtime.fatalpanic", `text="panic: as asked"`},
@@ -118,13 +119,12 @@ func TestGoGuest(t *testing.T) {
 	} {
 		log.Reset()
 		if got := outcome(p, "a", step.payload); !strings.HasPrefix(got, step.want) || !strings.Contains(log.String(), step.logged) {
-			t.Errorf("%s: got %q, and the log\n%s", step.payload, got, log)
+			t.Errorf("%.60s: got %q, and the log\n%s", step.payload, got, log)
 		}
 	}
 	// Enough garbage for the guest's collector to run several times within messages' budgets.
-	payload := `{"co2":1001,"do":"` + strings.Repeat("x", 20_000) + `"}`
-	for range 1000 {
-		if got := outcome(p, "a", payload); got != "pass" {
+	for range 40 {
+		if got := outcome(p, "a", `{"co2":1001,"do":"litter"}`); got != "pass" {
 			t.Fatal(got)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"unsafe"
 )
 
-var input []byte
+var input, litter []byte
 
 //go:wasmexport sluice_abi_v1
 func marker() {}
@@ -40,6 +40,8 @@ func handle(size uint32) int32 {
 		time.Sleep(time.Minute)
 	case "collect":
 		runtime.GC()
+	case "litter":
+		litter = make([]byte, 1<<20)
 	case "panic":
 		panic("as asked")
 	}

@@ -1,0 +1,105 @@
+// Package relay is a TCP uplink on loopback that can be slowed, cut and restored.
+package relay
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+// Relay copies between its callers and one target. Its address outlives any cut.
+type Relay struct {
+	listener net.Listener
+	target   string
+	perByte  time.Duration
+	workers  sync.WaitGroup
+
+	mu   sync.Mutex
+	link context.Context // done while the link is cut
+	cut  context.CancelFunc
+}
+
+// New starts a relay to target that carries bytesPerSecond each way, or any amount if that is zero.
+func New(target string, bytesPerSecond int) (*Relay, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	r := &Relay{listener: listener, target: target}
+	if bytesPerSecond > 0 {
+		r.perByte = time.Second / time.Duration(bytesPerSecond)
+	}
+	r.link, r.cut = context.WithCancel(context.Background())
+	r.workers.Go(r.accept)
+	return r, nil
+}
+
+// Addr returns the host:port to call instead of the target.
+func (r *Relay) Addr() string { return r.listener.Addr().String() }
+
+// Cut loses what is under way, and hangs up on every caller until Restore.
+func (r *Relay) Cut() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cut()
+}
+
+// Restore lets new calls through.
+func (r *Relay) Restore() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.link.Err() != nil {
+		r.link, r.cut = context.WithCancel(context.Background())
+	}
+}
+
+// Close cuts the link for good.
+func (r *Relay) Close() {
+	r.listener.Close()
+	r.Cut()
+	r.workers.Wait()
+}
+
+func (r *Relay) accept() {
+	for {
+		caller, err := r.listener.Accept()
+		if err != nil {
+			return
+		}
+		r.mu.Lock()
+		link := r.link
+		r.mu.Unlock()
+		r.workers.Go(func() { r.join(link, caller) })
+	}
+}
+
+func (r *Relay) join(link context.Context, caller net.Conn) {
+	defer caller.Close()
+	target, err := new(net.Dialer).DialContext(link, "tcp", r.target)
+	if err != nil {
+		return
+	}
+	defer target.Close()
+	call, hangUp := context.WithCancel(link)
+	defer hangUp()
+	r.workers.Go(func() { r.carry(call, target, caller); hangUp() })
+	r.workers.Go(func() { r.carry(call, caller, target); hangUp() })
+	<-call.Done()
+}
+
+func (r *Relay) carry(call context.Context, to io.Writer, from io.Reader) {
+	buf := make([]byte, 1024)
+	for {
+		n, err := from.Read(buf)
+		time.Sleep(time.Duration(n) * r.perByte)
+		// The sockets close a moment after Cut returns, and nothing may cross in that moment.
+		if err != nil || call.Err() != nil {
+			return
+		}
+		if _, err := to.Write(buf[:n]); err != nil {
+			return
+		}
+	}
+}

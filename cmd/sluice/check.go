@@ -1,0 +1,47 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/edge"
+)
+
+func checkCommand() *cobra.Command {
+	var file settingsFile
+	cmd := &cobra.Command{
+		Use:   "check [file]",
+		Short: "Check a settings file and load its plugins",
+		Long: "Check a settings file and load its plugins.\n" +
+			"It touches neither the data folder nor a port, so it is safe beside a running broker.",
+		Args: func(_ *cobra.Command, args []string) error {
+			switch {
+			case len(args) == 0:
+				return nil
+			case len(args) > 1 || file != "":
+				return errors.New("check takes one settings file; name it once, with or without --config")
+			}
+			return file.Set(args[0])
+		},
+		RunE: func(*cobra.Command, []string) error {
+			cfg, err := file.load()
+			if err != nil {
+				return err
+			}
+			for _, warning := range cfg.Warnings() {
+				fmt.Fprintln(os.Stderr, "warning:", warning)
+			}
+			if err := edge.Check(cfg); err != nil {
+				return err
+			}
+			fmt.Printf("%s: ok\n", cmp.Or(file, "default settings"))
+			return nil
+		},
+	}
+	cmd.Flags().VarP(&file, "config", "c", "the settings file")
+	return cmd
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluicemq/sluice/edge"
+	"github.com/sluicemq/sluice/edge/config"
+)
+
+func serveCommand() *cobra.Command {
+	var (
+		file  settingsFile
+		level slog.Level
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the broker in the foreground",
+		Long: "Run the broker in the foreground until SIGTERM or SIGINT, logging to standard error.\n" +
+			"Without a settings file it takes MQTT on 127.0.0.1:1883 and keeps its data in a per-user folder.",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("serve takes no arguments; name a settings file with --config %s", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := file.load()
+			if err != nil {
+				return err
+			}
+			if file == "" {
+				fmt.Printf("No settings file (--config): MQTT is on %s, and the data is in %s\n", cfg.Listen.MQTT, cfg.DataDir)
+			}
+			return serve(cmd.Context(), cfg, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+		},
+	}
+	cmd.Flags().VarP(&file, "config", "c", "the settings file")
+	cmd.Flags().TextVar(&level, "log-level", slog.LevelInfo, "the lowest `level` to log: debug, info, warn or error")
+	return cmd
+}
+
+func serve(ctx context.Context, cfg config.Config, log *slog.Logger) error {
+	// Caught before the store opens, so that a signal during start-up also ends in a clean stop.
+	ctx, release := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer release()
+
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(edge.HeapLimit(cfg))
+	}
+	log.Info("starting", "version", version(), "name", cfg.Name, "data_dir", cfg.DataDir, "heap_limit", debug.SetMemoryLimit(-1))
+	for _, warning := range cfg.Warnings() {
+		log.Warn(warning)
+	}
+	broker, err := edge.Open(cfg, edge.Options{Logger: log})
+	if err != nil {
+		return err
+	}
+
+	<-ctx.Done()
+	release() // a second signal ends the process at once
+	log.Info("stopping", "cause", context.Cause(ctx))
+	if err := broker.Close(); err != nil {
+		return fmt.Errorf("stopping: %w", err)
+	}
+	log.Info("stopped")
+	return nil
+}

@@ -1,0 +1,103 @@
+// Demo runs a gateway, a central broker and simulated sensors on loopback, cuts the
+// uplink between the brokers for a while, and counts what arrives.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/sluicemq/sluice/edge/bridge"
+)
+
+// script counts in rounds, in each of which every sensor sends one reading.
+type script struct {
+	sensors               int
+	before, during, after int // the outage
+	interval              time.Duration
+	showEvery             int
+}
+
+func main() {
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	_, err := run(ctx, os.Stdout, script{sensors: 20, before: 75, during: 125, after: 150, interval: 40 * time.Millisecond, showEvery: 13})
+	release()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+// drainLimit is how long a reading may be awaited before it counts as lost.
+const drainLimit = time.Minute
+
+func run(ctx context.Context, out io.Writer, s script) (_ totals, err error) {
+	site, err := openSite(ctx, s.sensors)
+	if err != nil {
+		return totals{}, err
+	}
+	defer func() { err = errors.Join(err, site.close()) }()
+
+	fmt.Fprintf(out, "%d sensors -> gateway -> WASM filter -> %d KiB/s uplink -> central broker -> subscriber\n\n", s.sensors, uplinkRate>>10)
+	fmt.Fprintf(out, "# The gateway's settings\n%s\n\n", site.settings)
+	fmt.Fprintf(out, "%6s  %-6s %6s %9s %10s %8s\n", "time", "uplink", "sent", "filtered", "delivered", "backlog")
+
+	start := time.Now()
+	rounds := s.before + s.during + s.after
+	ticker := time.NewTicker(s.interval)
+	defer ticker.Stop()
+	var peak int64
+	var deadline time.Time
+	for round := 0; ; round++ {
+		switch round {
+		case s.before:
+			site.uplink.Cut()
+			fmt.Fprintln(out, "        the uplink is cut; the gateway goes on filtering, and keeps the rest on disk")
+		case s.before + s.during:
+			site.uplink.Restore()
+			fmt.Fprintln(out, "        the uplink is back")
+		}
+		if round < rounds {
+			if err := site.sendRound(ctx, round); err != nil {
+				return totals{}, err
+			}
+			deadline = time.Now().Add(drainLimit)
+		}
+
+		status := site.gateway.Bridges()[0]
+		peak = max(peak, status.Backlog)
+		t := site.tally.totals()
+		t.filtered, t.peakBacklog = status.Filtered, peak
+		done := round >= rounds && (status.Backlog == 0 && t.check() == nil || time.Now().After(deadline))
+		if done || round%s.showEvery == 0 {
+			show(out, time.Since(start), status, t)
+		}
+		if done {
+			fmt.Fprintf(out, "\nThe backlog peaked at %d. Out of order: %d. Repeated after the cut, as MQTT allows: %d.\n", peak, t.misordered, t.repeated)
+			fmt.Fprintf(out, "sent %d, filtered %d, delivered %d, lost %d\n", t.sent, t.filtered, t.delivered, t.lost)
+			return t, t.check()
+		}
+
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return totals{}, context.Cause(ctx)
+		}
+	}
+}
+
+func show(out io.Writer, elapsed time.Duration, status bridge.Status, t totals) {
+	link := "down"
+	if status.Connected {
+		link = "up"
+	}
+	bar := strings.Repeat("#", int(min(status.Backlog/50, 30)))
+	row := fmt.Sprintf("%5.1fs  %-6s %6d %9d %10d %8d %s", elapsed.Seconds(), link, t.sent, t.filtered, t.delivered, status.Backlog, bar)
+	fmt.Fprintln(out, strings.TrimRight(row, " "))
+}

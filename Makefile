@@ -1,0 +1,56 @@
+# `make test` and `make demo` need only Go and make.
+
+export CGO_ENABLED := 0
+
+GOLANGCI_LINT ?= golangci-lint
+FUZZTIME ?= 30s
+# Each is GOOS-GOARCH, then -GOARM for 32-bit ARM.
+PLATFORMS ?= linux-amd64 linux-arm64 linux-arm-6 linux-arm-7 linux-386 darwin-arm64 windows-amd64
+
+.PHONY: build test demo lint race cross test-arm fuzz plugins clean
+
+build:
+	go build -ldflags=-s -o bin/ ./cmd/sluice
+
+# Tests that need Mosquitto skip without it, and fail instead when CI is set.
+test:
+	go test ./...
+
+demo:
+	@go run ./cmd/demo
+
+# Includes go vet.
+lint:
+	$(GOLANGCI_LINT) run ./...
+
+# The race detector needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race ./...
+
+cross:
+	@set -e; for platform in $(PLATFORMS); do \
+		echo "bin/$$platform/"; \
+		set -- $$(echo $$platform | tr - ' '); \
+		GOOS=$$1 GOARCH=$$2 GOARM=$$3 go build -ldflags=-s -o bin/$$platform/ ./cmd/sluice; \
+	done
+
+# Needs qemu-user and Mosquitto.
+test-arm:
+	go test ./cmd/sluice -run TestARMBuilds -v -qemu
+
+# Go fuzzes one target at a time.
+fuzz:
+	@set -e; for package in $$(go list ./...); do \
+		tests=$$(go test -list '^Fuzz' $$package); \
+		for target in $$(echo "$$tests" | grep '^Fuzz'); do \
+			echo "$$package $$target"; \
+			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS); \
+		done; \
+	done
+
+# Rebuilds the stock plugins, whose WASM files are committed. Needs clang and lld.
+plugins:
+	$(MAKE) -C plugins/stock
+
+clean:
+	rm -rf bin

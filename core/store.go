@@ -2,7 +2,7 @@ package core
 
 import "errors"
 
-// ReaderID names one consumer of the log. A store never hands out the same one twice.
+// ReaderID names one consumer of the log. Once anything has been synced after it was made, no later run reuses it.
 type ReaderID uint64
 
 // Seq is a message's place in the log.

@@ -36,6 +36,9 @@ func (x *Index[V]) Put(filter string, value V) (old V, replaced bool) {
 // Remove takes the value with the given key from under a filter.
 func (x *Index[V]) Remove(filter string, key uint64) { x.root.remove(filter, key) }
 
+// Empty reports whether the index holds nothing.
+func (x *Index[V]) Empty() bool { return len(x.root.children) == 0 }
+
 // Match appends the values of each filter that selects name, one ascending list
 // per filter. The lists belong to the index and are valid until it changes.
 func (x *Index[V]) Match(lists [][]V, name []byte) [][]V {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -87,5 +88,18 @@ func TestTheImportRulesRefuseWhatTheyShould(t *testing.T) {
 		if importFault(dir, target) == "" {
 			t.Errorf("%s may import %s", dir, target)
 		}
+	}
+}
+
+// Once any linked code looks methods up by name, the linker keeps every exported method,
+// which adds a quarter to the binary. Cobra's unused templates are among them, and give it away.
+func TestTheLinkerPrunesUnusedMethods(t *testing.T) {
+	t.Parallel()
+	program, err := os.ReadFile(binary)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if bytes.Contains(program, []byte("text/template.(*Template).Execute")) {
+		t.Error("text/template is linked; find the cause with: go build -ldflags=-dumpdep ./cmd/sluice 2>&1 | grep ReflectMethod")
 	}
 }

@@ -2,33 +2,18 @@
 package edge
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"path/filepath"
 	"slices"
 	"sync"
-	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/bridge"
 	"github.com/sluicemq/sluice/edge/config"
 	"github.com/sluicemq/sluice/edge/mqtt"
 	"github.com/sluicemq/sluice/edge/transport"
-	"github.com/sluicemq/sluice/store"
-	"github.com/sluicemq/sluice/store/pebblekv"
 )
-
-// Options are what a broker takes from the program around it.
-type Options struct {
-	// Logger is nil for no logs.
-	Logger *slog.Logger
-}
 
 // Broker is a running broker.
 type Broker struct {
@@ -44,18 +29,20 @@ type Broker struct {
 // Open starts a broker. Its listeners take clients by the time it returns.
 func Open(cfg config.Config, options Options) (*Broker, error) {
 	b := &Broker{}
-	if err := b.open(&cfg, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))); err != nil {
+	options.fillIn()
+	if err := b.open(&cfg, &options); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
 }
 
-func (b *Broker) open(cfg *config.Config, logger *slog.Logger) error {
+func (b *Broker) open(cfg *config.Config, options *Options) error {
+	logger := options.Logger
 	stages, err := b.loadPlugins(cfg, logger)
 	if err != nil {
 		return err
 	}
-	log, err := openStore(cfg, logger)
+	log, err := openStore(cfg, options)
 	if err != nil {
 		return err
 	}
@@ -64,7 +51,7 @@ func (b *Broker) open(cfg *config.Config, logger *slog.Logger) error {
 	// Before the broker opens, because that publishes wills: a start that fails should change nothing.
 	var listener net.Listener
 	if cfg.Listen.MQTT != "" {
-		if listener, err = listen("mqtt", cfg.Listen.MQTT, cfg.AllowAnonymous); err != nil {
+		if listener, err = listen(options, "mqtt", cfg.Listen.MQTT, cfg.AllowAnonymous); err != nil {
 			return err
 		}
 		b.mqttAddr = listener.Addr()
@@ -80,7 +67,7 @@ func (b *Broker) open(cfg *config.Config, logger *slog.Logger) error {
 		return fmt.Errorf("data folder %s: %w", cfg.DataDir, err)
 	}
 	for i := range cfg.Bridges {
-		b.bridges = append(b.bridges, startBridge(b.core, cfg, &cfg.Bridges[i], stages[i], logger))
+		b.bridges = append(b.bridges, startBridge(b.core, cfg, &cfg.Bridges[i], stages[i], options))
 	}
 	server := transport.NewServer(core.NewBudget(outputBudget(cfg)), logger)
 	b.undo = append(b.undo, func() error {
@@ -93,22 +80,11 @@ func (b *Broker) open(cfg *config.Config, logger *slog.Logger) error {
 	})
 	if listener != nil {
 		server.Serve(listener, mqtt.NewServer(b.core, mqtt.Options{
-			MaxPacket: int(cfg.Limits.MessageSize), MaxKeepAlive: cfg.MQTT.MaxKeepAlive, Random: rand.Reader, Logger: logger,
+			MaxPacket: int(cfg.Limits.MessageSize), MaxKeepAlive: cfg.MQTT.MaxKeepAlive, Random: options.Random, Logger: logger,
 		}).Start)
 		logger.Info("listening", "protocol", "mqtt", "address", b.mqttAddr)
 	}
 	return nil
-}
-
-func openStore(cfg *config.Config, logger *slog.Logger) (log *store.Log, err error) {
-	kv, err := pebblekv.Open(vfs.Default, filepath.Join(cfg.DataDir, "store"), logger)
-	if err == nil {
-		log, err = store.Open(kv, store.Options{Quota: cfg.Limits.Disk, Wall: time.Now, Random: rand.Reader, Logger: logger})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("data folder %s: %w", cfg.DataDir, err)
-	}
-	return log, nil
 }
 
 // MQTTAddr returns the MQTT listener's address, or nil if it is off.

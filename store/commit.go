@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/wire"
 )
@@ -143,6 +145,17 @@ var errCommitOrder = errors.New("its messages are out of order")
 
 // maxTailMessages bounds the sequence numbers that stored commits may span; a real tail spans far fewer.
 const maxTailMessages = 1 << 20
+
+func unpackCommit(packed []byte) (*commit, error) {
+	if size, err := s2.DecodedLen(packed); err != nil || size > maxUnpacked {
+		return nil, damaged("a commit", s2.ErrCorrupt)
+	}
+	value, err := s2.Decode(nil, packed)
+	if err != nil {
+		return nil, damaged("a commit", err)
+	}
+	return decodeCommit(value)
+}
 
 // decodeCommit leaves an empty record for each message that was not durable.
 func decodeCommit(value []byte) (*commit, error) {

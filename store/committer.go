@@ -125,8 +125,7 @@ func (l *Log) fillBatch(w *writer, c *commit, edits *ledger, sealing bool) {
 	case sealing:
 		l.seal(w)
 	case t.touchedStored && (len(t.commits) > 0 || slices.ContainsFunc(c.grants, func(g grant) bool { return g.durable })):
-		w.scratch = c.appendTo(w.scratch[:0])
-		w.batch.Set(key(kindCommit, l.nextCommit), w.scratch)
+		w.setCommit(l.nextCommit, c)
 		t.noteStored(l.nextCommit)
 		l.nextCommit++
 	}

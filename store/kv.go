@@ -24,8 +24,14 @@ type KV interface {
 	Usage() int64
 	// Reclaim frees what deleted keys in a range still take up.
 	Reclaim(low, high []byte) error
+	// Losses counts the times since opening that damage has been cut out. Any key may have gone then, or gone back
+	// to an earlier value. Before cutting, a KV stores DamageKey, so that a restart knows of it too.
+	Losses() uint64
 	Close() error
 }
+
+// DamageKey is set, to any value, while the keys may not agree with each other. The log deletes it when it has repaired them.
+const DamageKey = "D"
 
 // Batch is a list of writes.
 type Batch struct{ packed []byte }

@@ -72,5 +72,8 @@ func (m *Memory) Usage() int64 {
 // Reclaim implements KV. Deleted keys take no memory.
 func (m *Memory) Reclaim(_, _ []byte) error { return nil }
 
+// Losses implements KV.
+func (m *Memory) Losses() uint64 { return 0 }
+
 // Close implements KV.
 func (m *Memory) Close() error { return nil }

@@ -122,7 +122,7 @@ func (l *Log) replay(end uint64) error {
 	t := &l.tail
 	follows := func(seq uint64) bool { return seq >= t.end() && (len(t.slots) == 0 || seq-t.first < maxTailMessages) }
 	err := l.each(kindCommit, "the tail", func(k []byte, r *wire.Reader) {
-		c, err := decodeCommit(r.Rest())
+		c, err := unpackCommit(r.Rest())
 		if err == nil && !follows(c.first) {
 			err = errCommitGap
 		}

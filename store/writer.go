@@ -1,6 +1,10 @@
 package store
 
-import "github.com/sluicemq/sluice/core"
+import (
+	"github.com/klauspost/compress/s2"
+
+	"github.com/sluicemq/sluice/core"
+)
 
 // writer builds the batch for one commit. Only the committer uses it.
 type writer struct {
@@ -15,6 +19,13 @@ type writer struct {
 func (w *writer) reset() {
 	w.batch.reset()
 	w.bodies, w.scratch = nil, recycle(w.scratch)
+}
+
+// setCommit compresses with s2, which costs less than writing, flushing and compacting the bytes that it saves.
+func (w *writer) setCommit(number uint64, c *commit) {
+	w.scratch = c.appendTo(w.scratch[:0])
+	w.segments.packed = s2.Encode(w.segments.packed[:0], w.scratch)
+	w.batch.Set(key(kindCommit, number), w.segments.packed)
 }
 
 func (w *writer) setClaim(id core.ReaderID, c *claim) {

@@ -93,6 +93,9 @@ func (kv *KV) Reclaim(low, high []byte) error {
 	return kv.db.Compact(context.Background(), low, high, true)
 }
 
+// Losses implements store.KV.
+func (kv *KV) Losses() uint64 { return 0 }
+
 // Close implements store.KV.
 func (kv *KV) Close() error { return errors.Join(kv.db.Close(), kv.lock.Close()) }
 

@@ -1,0 +1,45 @@
+package edge
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Options are what a broker takes from the program around it.
+type Options struct {
+	// Logger is nil for no logs.
+	Logger *slog.Logger
+
+	// The rest replace the outside world, for simulations. Each is nil for the real thing.
+	Files  vfs.FS
+	Listen func(address string) (net.Listener, error)
+	Dial   func(ctx context.Context, address string) (net.Conn, error)
+	Wall   func() time.Time
+	// Random must be safe for concurrent use.
+	Random io.Reader
+}
+
+func (o *Options) fillIn() {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.Files, o.Random = cmp.Or(o.Files, vfs.Default), cmp.Or(o.Random, rand.Reader)
+	if o.Listen == nil {
+		o.Listen = func(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+	}
+	if o.Dial == nil {
+		// The uplink's own pings watch the link, and on a metered one TCP's would only cost bytes.
+		dialer := net.Dialer{KeepAlive: -1}
+		o.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return dialer.DialContext(ctx, "tcp", address)
+		}
+	}
+	if o.Wall == nil {
+		o.Wall = time.Now
+	}
+}

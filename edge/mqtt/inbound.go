@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bytes"
+	"unicode/utf8"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/topic"
@@ -23,7 +24,7 @@ func (c *client) receivePublish(f *packet.Frame, w *scratch, now core.Millis) er
 	}
 	if w.count == 0 || !bytes.Equal(p.Topic, w.messages[w.count-1].Topic) {
 		if err := topic.CheckName(p.Topic); err != nil {
-			return packet.Errorf(packet.TopicNameInvalid, "%v", err)
+			return packet.Errorf(badTopicReason(p.Topic), "the topic of PUBLISH is invalid: %v", err)
 		}
 	}
 	if p.QoS > core.AtMostOnce {
@@ -39,6 +40,18 @@ func (c *client) receivePublish(f *packet.Frame, w *scratch, now core.Millis) er
 		c.handOver(w)
 	}
 	return nil
+}
+
+// badTopicReason tells a topic that breaks the encoding or the protocol from one that is only refused.
+func badTopicReason(name []byte) packet.Reason {
+	switch {
+	case len(name) == 0:
+		return packet.ProtocolError // 3.3.2.1
+	case !utf8.Valid(name) || bytes.IndexByte(name, 0) >= 0:
+		return packet.MalformedPacket // [MQTT-1.5.4-1, MQTT-1.5.4-2]
+	default:
+		return packet.TopicNameInvalid
+	}
 }
 
 // checkID lets a client get away with what puts no data at risk. Too many QoS 1 publishes in flight

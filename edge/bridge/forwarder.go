@@ -17,6 +17,8 @@ const (
 	windowBytes = 1 << 20
 	// slowestRate, in bytes a second, gives a large message on a slow link time to arrive.
 	slowestRate = 1000
+	// mostFlights keeps one withheld answer from letting the list of flights grow without end.
+	mostFlights = 8192
 )
 
 // forwarder keeps a link up, and a window of messages on it in log order.
@@ -39,6 +41,8 @@ type forwarder struct {
 	progress time.Time
 	// delivered is set once the current link has taken a message.
 	delivered bool
+	// refusals counts the links since the last delivery that ended with the oldest message refused.
+	refusals int
 }
 
 type flight struct {
@@ -126,6 +130,11 @@ func (f *forwarder) patience() time.Duration {
 
 // rewind makes ready to send again, in order, what the last link left unsettled.
 func (f *forwarder) rewind() {
+	if f.delivered {
+		f.refusals = 0
+	} else if len(f.flights) > 0 && f.flights[0].refusal != nil {
+		f.refusals++
+	}
 	f.flights = slices.DeleteFunc(f.flights, func(fl flight) bool { return fl.settled })
 	for i := range f.flights {
 		f.flights[i].refusal = nil
@@ -133,11 +142,20 @@ func (f *forwarder) rewind() {
 	f.sent, f.firstNumber, f.unanswered, f.bytes, f.delivered = 0, 0, 0, 0, false
 }
 
+// reach is how many messages may be sent from the oldest unsettled one on. An upstream that refuses
+// everything must not be sent the backlog over and over, yet one that it would take may lie far ahead:
+// so the attempts reach 8, 16, 8, 32, 8, 16, 8, 64 messages and so on, which is about 50 on average.
+func (f *forwarder) reach() int {
+	const least = 8
+	if f.delivered || f.refusals == 0 {
+		return mostFlights
+	}
+	return least * min(f.refusals&-f.refusals, mostFlights/least)
+}
+
 // fill sends one batch, if the window has room, and reports whether there may be more to send.
 func (f *forwarder) fill(link Link) (more bool, err error) {
-	// The second bound keeps one withheld answer from letting the list grow without end.
-	const mostFlights = 8192
-	room := min(link.Window()-f.unanswered, mostFlights-f.sent, len(f.entries))
+	room := min(link.Window()-f.unanswered, f.reach()-f.sent, len(f.entries))
 	if room <= 0 || f.bytes >= windowBytes {
 		return false, nil
 	}

@@ -14,6 +14,7 @@ import (
 // twice, because a bridge is not given what it received; but local subscribers would see it twice.
 //
 // In MQTT 5, No Local stops live messages, and a mark on retained ones stops their replay.
+// A shared subscription cannot have No Local, so what one selects is marked too.
 // In 3.1.1 there is neither, so the uplink remembers what it has sent.
 
 const originProperty = "sluice-origin"
@@ -24,7 +25,7 @@ func matchesAny(filters []string, name []byte) bool {
 
 func (u *Uplink) markOwn(p *packet.Publish, version packet.Version) {
 	switch {
-	case version == packet.V5 && !p.Retain || !matchesAny(u.receive, p.Topic):
+	case version == packet.V5 && !p.Retain && !matchesAny(u.shared, p.Topic) || !matchesAny(u.receive, p.Topic):
 	case version == packet.V5:
 		p.Properties = p.Properties.WithUser([]byte(originProperty), []byte(u.options.ClientID))
 	default:
@@ -55,7 +56,13 @@ func (u *Uplink) isOwn(p *packet.Publish, version packet.Version, in *bridge.Inl
 type echoes struct {
 	mu       sync.Mutex
 	hash     maphash.Hash
-	expected []uint64 // oldest first
+	expected []echo // oldest first
+}
+
+type echo struct {
+	sum uint64
+	// id is the message's packet identifier on the current link, or zero if it went on an earlier one.
+	id uint16
 }
 
 func (e *echoes) sum(p *packet.Publish) uint64 {
@@ -71,15 +78,27 @@ func (e *echoes) expect(p *packet.Publish) {
 	const most = 4096
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.expected = append(e.expected[max(0, len(e.expected)+1-most):], e.sum(p))
+	e.expected = append(e.expected[max(0, len(e.expected)+1-most):], echo{e.sum(p), p.ID})
 }
 
 func (e *echoes) heard(p *packet.Publish) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	i := slices.Index(e.expected, e.sum(p))
+	sum := e.sum(p)
+	i := slices.IndexFunc(e.expected, func(x echo) bool { return x.sum == sum })
 	if i >= 0 {
 		e.expected = slices.Delete(e.expected, i, i+1)
 	}
 	return i >= 0
+}
+
+// linkEnded forgets the messages that will be sent again. If the upstream had one after all, its echo is
+// a duplicate; but an echo that is expected twice and comes once would later swallow a real message.
+func (e *echoes) linkEnded(unanswered func(id uint16) bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.expected = slices.DeleteFunc(e.expected, func(x echo) bool { return unanswered(x.id) })
+	for i := range e.expected {
+		e.expected[i].id = 0
+	}
 }

@@ -105,6 +105,7 @@ func (l *link) Close() {
 	}
 	close(l.closed)
 	l.running.Wait()
+	l.uplink.echoes.linkEnded(l.awaits)
 }
 
 // Window implements bridge.Link.
@@ -119,11 +120,13 @@ func (l *link) Send(m *core.Message) error {
 		}
 		p.Properties = l.properties
 	}
+	number := l.sent // only this goroutine changes it
+	slot := number % publishIDs
+	p.ID = uint16(slot + 1)
 	l.uplink.markOwn(&p, l.version)
 	length := p.Length(l.version)
 
 	l.mu.Lock()
-	number := l.sent
 	l.sent++
 	if length > l.maxPacket {
 		defer l.mu.Unlock()
@@ -131,12 +134,10 @@ func (l *link) Send(m *core.Message) error {
 		l.answers = append(l.answers, bridge.Answer{Number: number, Refusal: tooLarge, Final: true})
 		return nil
 	}
-	slot := number % publishIDs
 	l.awaited[slot/64] |= 1 << (slot % 64)
 	l.unanswered++
 	l.mu.Unlock()
 
-	p.ID = uint16(slot + 1)
 	if l.output = p.AppendHead(l.output, l.version); len(l.output)+len(p.Payload) < outputBytes {
 		l.output = append(l.output, p.Payload...)
 		return nil
@@ -147,12 +148,18 @@ func (l *link) Send(m *core.Message) error {
 	return l.write(p.Payload)
 }
 
+// awaits reports whether a packet identifier is unanswered. The caller holds mu, or the link has ended.
+func (l *link) awaits(id uint16) bool {
+	slot := uint64(id) - 1
+	return slot < publishIDs && l.awaited[slot/64]&(1<<(slot%64)) != 0
+}
+
 // answer notes the upstream's word on a packet identifier, unless none is awaited. The caller holds mu.
 func (l *link) answer(ack *packet.Ack) {
-	slot := uint64(ack.ID) - 1
-	if slot >= publishIDs || l.awaited[slot/64]&(1<<(slot%64)) == 0 {
+	if !l.awaits(ack.ID) {
 		return
 	}
+	slot := uint64(ack.ID) - 1
 	l.awaited[slot/64] &^= 1 << (slot % 64)
 	l.unanswered--
 	a := bridge.Answer{Number: l.sent - 1 - (l.sent-1-slot)%publishIDs}
@@ -194,7 +201,8 @@ func (l *link) Poll(answers []bridge.Answer) ([]bridge.Answer, error) {
 // keepUp pings when either direction has been quiet. An unanswered ping ends the link only while no
 // message is unanswered: it may be queued behind one, and then the bridge's own deadline applies.
 func (l *link) keepUp(now time.Time) error {
-	if l.heard.After(l.pinged) || l.unanswered > 0 {
+	// On a coarse clock the answer may bear the same time as the ping.
+	if !l.heard.Before(l.pinged) || l.unanswered > 0 {
 		l.pinged = time.Time{}
 	}
 	quiet := l.keepAlive * 3 / 4

@@ -1,7 +1,6 @@
 package uplink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,9 @@ import (
 )
 
 const inputBytes = 16 << 10
+
+// DropBadTopic counts received messages whose topic or response topic this broker does not take.
+const DropBadTopic core.DropReason = "received with an invalid topic"
 
 var errHungUp = errors.New("the upstream closed the connection")
 
@@ -154,24 +156,25 @@ func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attribu
 	if err := p.Decode(version, f); err != nil {
 		return err
 	}
-	if err := cmp.Or(topic.CheckName(p.Topic), p.ToMessage(&m[0], l.inlet.Now(), attributes)); err != nil {
-		return fmt.Errorf("the upstream sent a message with a bad topic: %w", err)
-	}
 	if p.QoS == core.ExactlyOnce {
 		return errors.New("the upstream sent QoS 2 to a QoS 1 subscription")
 	}
 	if l.declining && p.QoS > core.AtMostOnce {
 		return nil
 	}
-	own, err := l.uplink.isOwn(&p, l.version, l.inlet)
+	// What can never be taken is acknowledged all the same, or it would come again on every link.
 	taken, ticket := 1, core.Ticket(0)
 	switch {
-	case err != nil:
-		return err
 	case !whole:
 		l.inlet.CountDrop(core.DropTooLarge)
-	case !own && matchesAny(l.uplink.receive, p.Topic): // the session may still have an earlier run's filters
-		taken, ticket = l.inlet.Publish(ctx, m[:])
+	case topic.CheckName(p.Topic) != nil || p.ToMessage(&m[0], l.inlet.Now(), attributes) != nil:
+		l.inlet.CountDrop(DropBadTopic)
+	case matchesAny(l.uplink.receive, p.Topic): // the session may still have an earlier run's filters
+		if own, err := l.uplink.isOwn(&p, l.version, l.inlet); err != nil {
+			return err
+		} else if !own {
+			taken, ticket = l.inlet.Publish(ctx, m[:])
+		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -43,9 +43,11 @@ type Options struct {
 // Uplink implements bridge.Uplink.
 type Uplink struct {
 	options Options
-	// receive is options.Receive without the names of shared subscriptions.
-	receive []string
-	echoes  echoes
+	// receive is options.Receive without the names of shared subscriptions, and shared is those that had one.
+	receive, shared []string
+	echoes          echoes
+	// fellBack is set if at the last attempt the upstream hung up on MQTT 5 and then took 3.1.1.
+	fellBack bool
 	// subscribed is set once the upstream's session is known to have this run's filters.
 	subscribed bool
 }
@@ -54,19 +56,32 @@ type Uplink struct {
 func New(options Options) *Uplink {
 	u := &Uplink{options: options}
 	for _, text := range options.Receive {
-		_, filter, _ := topic.SplitShare(text)
-		u.receive = append(u.receive, filter)
+		group, filter, _ := topic.SplitShare(text)
+		if u.receive = append(u.receive, filter); group != "" {
+			u.shared = append(u.shared, filter)
+		}
 	}
 	return u
 }
 
-var errVersion = errors.New("the upstream does not speak this version of MQTT")
+var (
+	errVersion    = errors.New("the upstream does not speak this version of MQTT")
+	errUnanswered = errors.New("waiting for CONNACK")
+	errMaybeOld   = errors.New("the upstream hung up on MQTT 5 and took 3.1.1; trying 5 once more")
+)
 
 // Connect implements bridge.Uplink. It tries MQTT 5 first each time, since the upstream may have been upgraded.
 func (u *Uplink) Connect(ctx context.Context, in *bridge.Inlet, w core.Waker) (bridge.Link, error) {
 	l, err := u.connect(ctx, packet.V5)
-	if errors.Is(err, errVersion) {
+	hungUp, again := errors.Is(err, errUnanswered), u.fellBack
+	if hungUp || errors.Is(err, errVersion) {
 		l, err = u.connect(ctx, packet.V311)
+	}
+	if u.fellBack = hungUp && err == nil; u.fellBack && !again {
+		// Some old brokers hang up instead of refusing, but so does a new one that is
+		// starting. A link in 3.1.1 carries no properties, so it has to happen twice.
+		_ = l.conn.Close()
+		err = errMaybeOld
 	}
 	if err != nil {
 		return nil, err
@@ -124,15 +139,17 @@ func (l *link) greet() error {
 	var ack packet.Connack
 	switch {
 	case err != nil:
-		return fmt.Errorf("waiting for CONNACK: %w", err)
+		return fmt.Errorf("%w: %w", errUnanswered, err)
 	case f.Type() != packet.TypeConnack:
 		return fmt.Errorf("the upstream answered CONNECT with %s: is it an MQTT broker?", f.Type())
 	}
 	if err := ack.Decode(l.version, f.Body); err != nil {
 		return err
 	}
+	// An old broker may misread the properties and find fault with some other field. Its refusal has the old length.
+	const oldLength = 2
 	switch {
-	case ack.Reason == packet.UnsupportedProtocolVersion:
+	case ack.Reason == packet.UnsupportedProtocolVersion, l.version == packet.V5 && ack.Reason.Failed() && len(f.Body) == oldLength:
 		return errVersion
 	case ack.Reason.Failed():
 		return refusal("the connection", ack.Reason, ack.Properties)

@@ -1,0 +1,173 @@
+package bridge_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/edge/bridge"
+	"github.com/sluicemq/sluice/edge/internal/mqtttest"
+	"github.com/sluicemq/sluice/edge/mqtt/packet"
+	"github.com/sluicemq/sluice/edge/mqtt/uplink"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	keepAlive = 8 * time.Second
+	patience  = keepAlive * 3 / 2
+	retryMax  = 10 * time.Second
+	maxPacket = 200 << 10
+	quota     = 64 << 20
+)
+
+var (
+	message  = mqtttest.Message
+	retained = mqtttest.Retained
+)
+
+// setup is the settings of a bridge that forwards site/#.
+type setup struct {
+	receive []string
+	stages  []core.Stage
+	// unreachable makes dialling fail.
+	unreachable bool
+}
+
+// gateway is a broker in a bubble, with a bridge to an upstream that the test plays.
+type gateway struct {
+	*testing.T
+	broker   *mqtttest.Broker
+	upstream *mqtttest.Upstream
+	pipes    *mqtttest.Pipes
+	bridge   *bridge.Bridge
+	dialled  chan time.Time
+}
+
+func run(t *testing.T, s setup, test func(g *gateway)) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &gateway{T: t, pipes: mqtttest.NewPipes(), dialled: make(chan time.Time, 1000)}
+		g.broker = mqtttest.NewBroker(t, mqtttest.Settings{Quota: quota, Feeds: []core.FeedSpec{{Name: "up", Filters: []string{"site/#"}}}})
+		g.upstream = mqtttest.NewUpstream(t, g.pipes)
+		g.start(s)
+		defer func() { g.bridge.Close() }()
+		test(g)
+	})
+}
+
+func inBothVersions(t *testing.T, s setup, test func(g *gateway, version packet.Version)) {
+	for _, version := range []packet.Version{packet.V311, packet.V5} {
+		t.Run(version.String(), func(t *testing.T) { run(t, s, func(g *gateway) { test(g, version) }) })
+	}
+}
+
+func (g *gateway) start(s setup) {
+	logger := g.broker.Logs.Logger()
+	dial := func(ctx context.Context) (net.Conn, error) {
+		if !s.unreachable {
+			return g.pipes.Dial(ctx)
+		}
+		g.dialled <- time.Now()
+		return nil, errors.New("no route to the upstream")
+	}
+	g.bridge = bridge.Start(g.broker.Core, bridge.Options{
+		Name: "up", Stages: s.stages, Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
+		Uplink: uplink.New(uplink.Options{
+			Dial: dial, ClientID: "gateway", Username: "user", Password: "secret", KeepAlive: keepAlive,
+			Forward: []string{"site/#"}, Receive: s.receive, MaxPacket: maxPacket, Logger: logger,
+		}),
+	})
+}
+
+func (g *gateway) restart(s setup) {
+	synctest.Wait()
+	g.bridge.Close()
+	g.broker.Stop()
+	g.broker.Start()
+	g.start(s)
+}
+
+func (g *gateway) accept() *mqtttest.Link { return g.upstream.Accept(packet.V5, packet.Connack{}) }
+
+func (g *gateway) acceptWith(id packet.Property, n uint32) *mqtttest.Link {
+	return g.upstream.Accept(packet.V5, packet.Connack{Properties: packet.Properties(nil).WithNumber(id, n)})
+}
+
+// local connects a client with a lasting session to the gateway itself.
+func (g *gateway) local(name string) *mqtttest.Client {
+	c := mqtttest.NewClient(g.T, g.broker.Dial(), packet.V5)
+	connect := packet.Connect{ClientID: []byte(name), Properties: packet.Properties(nil).WithNumber(packet.SessionExpiry, 3600)}
+	equal(g, "CONNACK", c.Connect(connect), packet.Success)
+	return c
+}
+
+func (g *gateway) publish(messages ...packet.Publish) {
+	c := g.local("device")
+	c.Publish(messages...)
+	c.Disconnect()
+}
+
+func (g *gateway) readings(payloads ...string) {
+	var messages []packet.Publish
+	for _, payload := range payloads {
+		messages = append(messages, message("site/a", payload, 1))
+	}
+	g.publish(messages...)
+}
+
+// status waits out the store's delay for changes that are not urgent.
+func (g *gateway) status() bridge.Status {
+	time.Sleep(time.Second)
+	return g.bridge.Status()
+}
+
+func (g *gateway) wantCounts(want bridge.Status) {
+	g.Helper()
+	got := g.status()
+	got.Name, got.Connected, got.LastError = "", false, ""
+	equal(g, "counts", got, want)
+}
+
+// aside returns the payloads that have been set aside, each with its reason.
+func (g *gateway) aside() map[string]string {
+	g.status()
+	cursor := g.broker.Core.Store().Cursor(g.broker.Core.Feed("up").Aside, &unheeded{})
+	defer cursor.Close()
+	g.status()
+	found := map[string]string{}
+	var one [1]core.Entry
+	for next := core.Seq(0); ; next = one[0].Seq + 1 {
+		n, err := cursor.Read(next, one[:])
+		if equal(g, "reading", err, nil); n == 0 {
+			return found
+		}
+		reason, _ := one[0].Headers.Get(core.HeaderSetAside)
+		found[string(one[0].Payload)] = string(reason)
+	}
+}
+
+type unheeded struct{ _ byte }
+
+func (*unheeded) Wake() {}
+
+func equal[T comparable](g *gateway, what string, got, want T) {
+	g.Helper()
+	if got != want {
+		g.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func numbered(prefix string, count int) (payloads []string) {
+	for i := range count {
+		payloads = append(payloads, prefix+strconv.Itoa(i))
+	}
+	return payloads
+}

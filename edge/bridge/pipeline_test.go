@@ -1,0 +1,99 @@
+package bridge_test
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/edge/bridge"
+)
+
+// dropping is a stage that drops the payloads that start with its name, and fails on those that start with "bad".
+type dropping string
+
+func (d dropping) Name() string { return string(d) }
+
+func (d dropping) Handle(m *core.Message) (core.Verdict, error) {
+	switch {
+	case bytes.HasPrefix(m.Payload, []byte(d)):
+		return core.Drop, nil
+	case bytes.HasPrefix(m.Payload, []byte("bad")):
+		return core.Pass, errors.New("trapped")
+	default:
+		return core.Pass, nil
+	}
+}
+
+var filtered = setup{stages: []core.Stage{dropping("noise"), dropping("hum")}}
+
+func TestStagesRunWhileTheLinkIsDown(t *testing.T) {
+	run(t, setup{stages: filtered.stages, unreachable: true}, func(g *gateway) {
+		app := g.subscriber("#")
+		payloads := []string{"a", "noise", "bad", "hum", "b"}
+		g.readings(payloads...)
+		app.Take(payloads...)
+		g.wantCounts(bridge.Status{Backlog: 2, Filtered: 2, SetAside: 1})
+		equal(g, "reason", g.aside()["bad"], `plugin "noise": trapped`)
+
+		g.restart(filtered)
+		link := g.accept()
+		link.Take("a", "b")
+		g.readings("noise", "c")
+		link.Take("c")
+		g.wantCounts(bridge.Status{Forwarded: 3, Filtered: 1})
+	})
+}
+
+func TestStageThatAlwaysFailsHoldsTheBacklog(t *testing.T) {
+	const setAsideFirst = 32
+	payloads := numbered("bad", 300)
+	holding := func(test func(g *gateway)) func(*testing.T) {
+		return func(t *testing.T) {
+			run(t, filtered, func(g *gateway) {
+				g.readings(payloads...)
+				g.wantCounts(bridge.Status{Backlog: 300 - setAsideFirst, SetAside: setAsideFirst})
+				equal(g, "the error names the cause", strings.Contains(g.status().LastError, "fails on every message"), true)
+				test(g)
+			})
+		}
+	}
+	t.Run("until it handles one", holding(func(g *gateway) {
+		g.readings("good")
+		g.accept().Take("good")
+		equal(g, "status", g.status(), bridge.Status{Name: "up", Connected: true, Forwarded: 1, SetAside: 300})
+		equal(g, "kept aside", len(g.aside()), 300)
+	}))
+	t.Run("until it is mended", holding(func(g *gateway) {
+		link := g.accept()
+		g.restart(setup{stages: []core.Stage{passing{}}})
+		link.ExpectClose()
+		g.accept().Take(payloads[setAsideFirst:]...)
+	}))
+}
+
+type passing struct{}
+
+func (passing) Name() string                               { return "passing" }
+func (passing) Handle(*core.Message) (core.Verdict, error) { return core.Pass, nil }
+
+func TestOrderHoldsWhenStagesComeAndGo(t *testing.T) {
+	for name, last := range map[string]setup{"added": filtered, "removed": {}} {
+		t.Run(name, func(t *testing.T) {
+			run(t, setup{unreachable: true}, func(g *gateway) {
+				first, second, third := numbered("first", 300), numbered("second", 300), numbered("third", 300)
+				g.readings(append([]string{"noise before there was a stage"}, first...)...)
+				g.restart(setup{stages: filtered.stages, unreachable: true})
+				g.readings(second...)
+				g.wantCounts(bridge.Status{Backlog: 600, Filtered: 1})
+				g.restart(setup{unreachable: true})
+				g.readings(third...)
+				g.restart(last)
+				g.accept().Take(slices.Concat(first, second, third)...)
+				g.wantCounts(bridge.Status{Forwarded: 900})
+			})
+		})
+	}
+}

@@ -3,27 +3,33 @@ package pebblekv
 import (
 	"fmt"
 	"log/slog"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/sluicemq/sluice/store"
 )
 
-func options(files vfs.FS, lock *pebble.Lock, logger *slog.Logger) *pebble.Options {
+const (
+	// format is pinned by name, so that upgrading Pebble never changes what is on disk.
+	format        = pebble.FormatTableFormatV6
+	oldestFormat  = pebble.FormatMinSupported
+	memtableBytes = 1 << 20
+	tableBytes    = 2 << 20
+)
+
+// options leaves value separation, range deletions, ingestion and snapshots unused. The survey counts on that:
+// every table is a plain file that holds each key once, and the manifest says no more than where they lie.
+func options(logger *slog.Logger) *pebble.Options {
 	o := &pebble.Options{
-		FS: files, Lock: lock, Logger: pebbleLogger{logger},
-		// Pinned by name, so that upgrading Pebble never changes what is on disk.
-		FormatMajorVersion: pebble.FormatTableFormatV6,
+		Logger: pebbleLogger{logger}, FormatMajorVersion: format,
 		// Memtables are charged to the cache, so this leaves about 1 MiB for blocks.
-		MemTableSize: 1 << 20, CacheSize: 3 << 20,
+		MemTableSize: memtableBytes, CacheSize: 3 << 20,
 		MaxOpenFiles: 74, MaxManifestFileSize: 1 << 20,
 		// With keys split by region, compacting each new file at once is mostly a move and writes nothing.
 		L0CompactionThreshold: 1,
-		// Without this listener a damaged table ends the process; with it, the read fails.
-		EventListener: &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) {
-			logger.Error("a store file is damaged", "file", info.Path)
-		}},
+		// See engine.pace.
+		L0StopWritesThreshold: math.MaxInt32,
 	}
 	o.Experimental.SpanPolicyFunc = func(start []byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{}, store.SplitAfter(start), nil
@@ -32,7 +38,7 @@ func options(files vfs.FS, lock *pebble.Lock, logger *slog.Logger) *pebble.Optio
 	o.Experimental.FileCacheShards = 1
 	for level := range o.Levels {
 		o.Levels[level].BlockSize, o.Levels[level].IndexBlockSize = 32<<10, 4<<10
-		o.TargetFileSizes[level] = 2 << 20
+		o.TargetFileSizes[level] = tableBytes
 	}
 	// Segments are compressed already, and Pebble's zstd builds a coder for each use.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
@@ -49,5 +55,5 @@ func (p pebbleLogger) Errorf(format string, args ...any) {
 	p.logger.Warn("pebble", "message", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return.
+// Fatalf must not return. Behind the fuse, only a broken invariant leads here.
 func (p pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Errorf(format, args...)) }

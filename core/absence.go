@@ -50,7 +50,7 @@ func (b *Broker) settle(name string, r *sessionRecord, durable bool, o *owned) T
 	}
 	if r.endsBy(now) {
 		change.Records = append(change.Records, Record{Key: prefixSession + name})
-		b.removeSession(r.Reader, durable, o, &change)
+		b.removeSession(name, r.Reader, durable, o, &change)
 	} else {
 		if r.Deadline = r.nextDeadline(); r.Deadline != 0 {
 			change.Records = append(change.Records, record(deadlineKey(r.Deadline, name), &r.Reader))
@@ -62,22 +62,23 @@ func (b *Broker) settle(name string, r *sessionRecord, durable bool, o *owned) T
 		return b.store.Apply(&change)
 	}
 	// A will is published in the commit that forgets it, so a crash neither loses nor repeats it.
-	// It may use the reserve, since nobody is left to wait for room.
 	m := will.Message
 	if m.Time = now; will.Lifetime > 0 {
 		m.Expires = now.Add(will.Lifetime)
 	}
-	return b.publish(r.Reader, []Message{m}, Plenty, &change).ticket
+	return b.publish(r.Reader, []Message{m}, unconditional, &change).ticket
 }
 
 // removeSession unsubscribes a session, and adds the end of all that it owns to change.
-func (b *Broker) removeSession(reader ReaderID, durable bool, o *owned, change *Change) {
+func (b *Broker) removeSession(name string, reader ReaderID, durable bool, o *owned, change *Change) {
 	if durable {
 		change.Records = append(change.Records, o.deletions(reader)...)
 	}
 	change.Forgets = append(change.Forgets, reader)
+	b.drops.noteEnded(reader, name)
 	b.routing.Lock()
 	defer b.routing.Unlock()
+	b.unwatchReader(reader)
 	for i := range o.subscriptions {
 		b.removeRoute(reader, durable, &o.subscriptions[i], change)
 	}
@@ -89,16 +90,13 @@ func (b *Broker) wakeAt(at Millis) {
 		return
 	}
 	b.deadlineAt = at
-	if b.deadline == nil {
-		b.deadline = time.AfterFunc(Forever, b.meetDeadlines)
-	}
 	b.deadline.Reset(at.Sub(b.clock.Now()))
 }
 
 func (b *Broker) meetDeadlines() {
 	b.lifecycle.Lock()
 	defer b.lifecycle.Unlock()
-	if b.stopped {
+	if b.stopped.Load() {
 		return
 	}
 	b.deadlineAt = 0

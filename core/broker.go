@@ -6,20 +6,44 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/core/topic"
 )
 
+// Options are a broker's settings.
+type Options struct {
+	Feeds  []FeedSpec
+	Budget *Budget
+	// Store is the policy for the store as a whole, whose size the store knows itself.
+	Store Policy
+	// Quotas name at most MaxFilterLimits topics.
+	Quotas []Quota
+	// KeepAbsent is the longest that a session outlives its connection, unless a quota says otherwise.
+	// This and the counts are zero for no limit.
+	KeepAbsent                       time.Duration
+	MaxConnections, MaxSubscriptions int
+	Logger                           *slog.Logger
+}
+
 // Broker routes messages between sessions and feeds.
 //
-// Locks are taken in this order: lifecycle, Session.mu, routing, retaining, group.mu, and
-// last the store's and the clients' own. Publishing takes only routing, for reading.
+// Locks are taken in this order: background, lifecycle, Session.mu, routing, retaining, group.mu,
+// and last the store's and the clients' own. Publishing takes only routing, for reading.
 type Broker struct {
-	store  Store
-	clock  *Clock
-	logger *slog.Logger
-	drops  dropCounts
+	options  Options
+	store    Store
+	clock    *Clock
+	budget   *Budget
+	logger   *slog.Logger
+	drops    dropCounts
+	rejected atomic.Int64
+	stopped  atomic.Bool
+
+	// background is held while the caretaker reads the store.
+	background sync.Mutex
+	caretaker  caretaker
 
 	// lifecycle orders connecting, leaving, subscribing and expiring.
 	lifecycle   sync.Mutex
@@ -27,14 +51,16 @@ type Broker struct {
 	groupsNamed map[string]*group
 	deadline    *time.Timer
 	deadlineAt  Millis
-	stopped     bool
 
 	// An absent session is in memory only as its routes; the rest of it stays in the store.
-	routing sync.RWMutex
-	routes  topic.Index[route]
-	present map[ReaderID]*Session
-	groups  map[ReaderID]*group
-	feeds   map[ReaderID]*Feed
+	routing       sync.RWMutex
+	routes        topic.Index[route]
+	present       map[ReaderID]*Session
+	groups        map[ReaderID]*group
+	feeds         map[ReaderID]*Feed
+	readerWatches map[ReaderID]*watch
+	topicWatches  []*watch
+	whole         *watch
 
 	// retaining is held for reading while a retained message is replaced, and for writing
 	// while some are replayed, so that a replay never follows a newer value with an older one.
@@ -46,62 +72,81 @@ type Broker struct {
 
 // Open starts a broker on what the store holds. Clients that were connected when the last run
 // ended count as having left now. The feeds are open before any of their wills is published.
-func Open(store Store, feeds []FeedSpec, logger *slog.Logger) (*Broker, error) {
+func Open(store Store, options Options) (*Broker, error) {
 	b := &Broker{
-		store: store, clock: store.Clock(), logger: logger,
-		named: map[string]*Session{}, groupsNamed: map[string]*group{},
-		present: map[ReaderID]*Session{}, groups: map[ReaderID]*group{}, feeds: map[ReaderID]*Feed{},
+		options: options, store: store, clock: store.Clock(), budget: options.Budget, logger: options.Logger,
+		named: map[string]*Session{}, groupsNamed: map[string]*group{}, present: map[ReaderID]*Session{},
+		groups: map[ReaderID]*group{}, feeds: map[ReaderID]*Feed{}, readerWatches: map[ReaderID]*watch{},
 		publications: sync.Pool{New: func() any { return new(publication) }},
 		batches:      sync.Pool{New: func() any { return new(batch) }},
 	}
-	b.lifecycle.Lock()
-	defer b.lifecycle.Unlock()
-
-	living, err := b.openFeeds(feeds)
-	if err != nil {
+	b.deadline = time.AfterFunc(Forever, b.meetDeadlines)
+	b.caretaker = caretaker{broker: b, timer: time.AfterFunc(Forever, b.caretaker.look)}
+	if err := b.restore(); err != nil {
+		b.Stop()
 		return nil, err
 	}
-	var cutOff []string
-	err = eachRecord(store, prefixSession, func(name string, r *sessionRecord) {
+	store.OnDrop(func(reader ReaderID, reason DropReason, n int64) { b.CountDrop(b.ownerOf(reader), reason, int(n)) })
+	store.AwaitFull(&b.caretaker)
+	return b, nil
+}
+
+func (b *Broker) restore() error {
+	b.lifecycle.Lock()
+	defer b.lifecycle.Unlock()
+	b.startPolicies()
+	if err := b.openFeeds(); err != nil {
+		return err
+	}
+	var living []ReaderID
+	var unsettled []string
+	err := eachRecord(b, prefixSession, func(name string, r *sessionRecord) {
 		living = append(living, r.Reader)
-		if r.Present {
-			cutOff = append(cutOff, name)
+		b.watchReader(r.Reader, name)
+		if r.Present || b.mayStayAway(name, r.Expiry) < r.Expiry {
+			unsettled = append(unsettled, name)
 		}
 	})
 	if err != nil {
-		return nil, err
-	}
-	if err := b.restoreRoutes(); err != nil {
-		return nil, err
-	}
-	for id := range b.groups {
-		living = append(living, id)
+		return err
 	}
 	slices.Sort(living)
-	store.KeepOnly(living)
-
-	for _, name := range cutOff {
+	if err := b.restoreRoutes(living); err != nil {
+		return err
+	}
+	for _, name := range unsettled {
 		r, err := b.loadRecord(name)
-		if err != nil {
-			return nil, err
+		if r == nil || err != nil {
+			return err
 		}
-		r.Present, r.Left = false, b.clock.Now()
+		if r.Expiry = b.mayStayAway(name, r.Expiry); r.Present {
+			r.Present, r.Left = false, b.clock.Now()
+		}
 		if _, err := b.settleStored(name, r); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	b.wakeAt(b.clock.Now())
-	return b, nil
+	return nil
 }
 
 // Stop refuses new sessions and stops all timers. Sessions that leave afterwards
 // keep their wills for the next start, when subscribers can be given them.
 func (b *Broker) Stop() {
+	b.background.Lock()
+	defer b.background.Unlock()
 	b.lifecycle.Lock()
 	defer b.lifecycle.Unlock()
-	b.stopped = true
+	b.stopped.Store(true)
 	b.deadline.Stop()
+	b.caretaker.timer.Stop()
 }
 
 // Store returns the store that the broker was opened on.
 func (b *Broker) Store() Store { return b.store }
+
+// Budget returns the budget that the broker was opened with.
+func (b *Broker) Budget() *Budget { return b.budget }
+
+// Rejected returns how many publishes have been turned away for want of room.
+func (b *Broker) Rejected() int64 { return b.rejected.Load() }

@@ -14,15 +14,19 @@ type Client interface {
 
 	// The rest are called only from within the client's own calls to the session.
 
-	// HasRoom reports whether more may be sent now at a QoS. If not, the client calls Resume when it may.
+	// Room returns about how many bytes may be sent now at a QoS. After zero, the client calls Resume when there is more.
 	// What waits at AtMostOnce takes no room from the others, so a flood cannot starve them.
-	HasRoom(QoS) bool
+	Room(QoS) int
 	// Deliver sends messages from the log, and marks those that it cannot carry.
 	Deliver(deliveries []Delivery)
 	// Confirm tells the peer, once the commit is synced, that an exactly-once delivery will not be repeated.
 	Confirm(id DeliveryID, after Ticket)
 	// Accepted acknowledges published messages once the commit is synced.
 	Accepted(messages []Message, ids []DeliveryID, after Ticket)
+	// Rejected refuses a message for want of room. It returns false if the only way to say so is to close.
+	Rejected(m *Message, id DeliveryID) bool
+	// Footprint returns the memory that the client holds beyond its fixed part and its output.
+	Footprint() int
 }
 
 // DeliveryID names a message in flight in one direction of one session. It is never zero.
@@ -84,8 +88,12 @@ func (r *Run) reset(messages []Message) {
 	}
 }
 
-// Why a session is cut off.
+// Why a session is cut off, or a request refused.
 var (
-	ErrTakenOver = errors.New("another connection took over the session")
-	ErrBlocking  = errors.New("the store is full, and its publishes stand in the way of the acknowledgements that it owes")
+	ErrNoMemory      = errors.New("the broker's memory limit is reached")
+	ErrConnections   = errors.New("the limit on connections is reached")
+	ErrSubscriptions = errors.New("the client's limit on subscriptions is reached")
+	ErrStoreFailing  = errors.New("the store's disk is failing")
+	ErrTakenOver     = errors.New("another connection took over the session")
+	ErrBlocking      = errors.New("the store is full, and its publishes stand in the way of the acknowledgements that it owes")
 )

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 )
@@ -29,17 +30,13 @@ type consumer struct {
 
 // batch is the scratch space of one round of deliveries.
 type batch struct {
-	entries    [128]Entry
-	deliveries []Delivery
-	bytes      int
-	lists      [][]route
-	ids        []uint32
-	change     Change
-	now        Millis
+	entries     [128]Entry
+	deliveries  []Delivery
+	bytes, room int
+	lists       [][]route
+	ids         []uint32
+	change      Change
 }
-
-// batchBytes is about the most that one round puts into a client's buffer.
-const batchBytes = 48 << 10
 
 func (s *Session) openCursor() {
 	if s.consumer.cursor == nil {
@@ -91,25 +88,31 @@ func (s *Session) pump(synced Ticket) {
 	}
 	b := s.broker.batches.Get().(*batch)
 	defer s.broker.batches.Put(b)
-	b.now = s.broker.clock.Now()
-	const mostRounds = 8
-	for round := 0; s.client.HasRoom(AtLeastOnce); round++ {
-		if round == mostRounds {
-			s.client.Wake()
-			return
-		}
+	const mostRounds = 16
+	for range mostRounds {
 		progress, err := s.deliverRound(b, synced)
-		if err != nil {
-			s.retryLater(err)
+		if err != nil && !errors.Is(err, ErrNotYet) {
+			s.retryLater(err, retryDelay)
 		}
 		if !progress || err != nil {
+			c.flights.shrink()
 			return
 		}
 	}
+	s.client.Wake()
 }
 
 func (s *Session) deliverRound(b *batch, synced Ticket) (progress bool, err error) {
 	c := &s.consumer
+	for _, m := range c.members {
+		if err := m.group.dispatch(b.entries[:32]); err != nil && !errors.Is(err, ErrNotYet) {
+			return false, err
+		}
+	}
+	if b.room = s.client.Room(AtLeastOnce); b.room == 0 {
+		return false, nil
+	}
+	c.flights.frugal = s.broker.budget.Spent()
 	if len(c.waiting) > 0 {
 		if c.waitingFor > synced {
 			return false, nil
@@ -136,14 +139,16 @@ func (s *Session) deliverRound(b *batch, synced Ticket) (progress bool, err erro
 
 // credit returns how many more deliveries may start.
 func (c *consumer) credit() int {
-	return max(0, min(c.window-c.flights.sent-len(c.waiting), maxFlights-c.flights.used()))
+	return max(0, min(c.window-c.flights.sent-len(c.waiting), c.flights.spare()))
 }
 
-func (s *Session) retryLater(err error) {
+func (s *Session) retryLater(err error, delay time.Duration) {
 	if c := &s.consumer; !c.retrying {
 		c.retrying = true
-		s.broker.logger.Error("could not read a client's messages", "client", s.name, "error", err)
-		time.AfterFunc(retryDelay, func() {
+		if !errors.Is(err, ErrNotYet) {
+			s.broker.logger.Error("could not read a client's messages", "client", s.name, "error", err)
+		}
+		time.AfterFunc(delay, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			c.retrying = false
@@ -160,20 +165,20 @@ func (s *Session) deliverOwn(b *batch) (progress bool, err error) {
 		return false, nil
 	}
 	n, err := c.cursor.Read(c.next, b.entries[:room])
-	for i := 0; i < n && b.bytes < batchBytes; i++ {
+	for i := 0; i < n && b.bytes < b.room; i++ {
 		e := &b.entries[i]
 		if at := slices.Index(c.answered, e.Seq); at >= 0 {
 			c.answered, c.next, progress = slices.Delete(c.answered, at, at+1), e.Seq+1, true
 			continue
 		}
 		f := c.inheritedFlight(e.Seq)
-		if f == nil && c.flights.used() == maxFlights {
+		if f == nil && c.flights.spare() == 0 {
 			break
 		}
 		c.next, progress = e.Seq+1, true
 		grant := s.ownGrant(&e.Message, b)
 		// A delivery that has begun is finished even if the message has expired since.
-		if f == nil && e.Expired(b.now) {
+		if f == nil && e.Lapsed {
 			s.broker.CountDrop(s.name, DropExpired, 1)
 			b.change.Releases = append(b.change.Releases, Release{s.reader, e.Seq})
 			continue
@@ -234,7 +239,7 @@ func (s *Session) recordFlight(f *flight, change *Change) {
 func (s *Session) sendWaiting(b *batch) (progress bool, err error) {
 	c := &s.consumer
 	n := 0
-	for len(c.waiting) > 0 && n < len(b.entries) && b.bytes < batchBytes && err == nil {
+	for len(c.waiting) > 0 && n < len(b.entries) && b.bytes < b.room && err == nil {
 		switch f := c.flights.find(c.waiting[0]); {
 		case f == nil || f.state == flightSent:
 		case f.state == flightConfirmed:

@@ -40,9 +40,18 @@ func (g *group) assign(m *member, seq Seq) {
 	}
 }
 
-// dispatch assigns messages to members in turn, while any has credit.
+// dispatch assigns messages to members in turn, while any has credit. Any member may run it, however stalled its own client.
 func (g *group) dispatch(scratch []Entry) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	defer clear(scratch)
+	if g.woken.Swap(false) {
+		// The cursor's wake-up reaches one member, which passes it on to those whose reads had to wait.
+		for _, m := range g.stalled {
+			m.session.client.Wake()
+		}
+		g.stalled = nil
+	}
 	for m := g.nextWithCredit(); m != nil; m = g.nextWithCredit() {
 		if len(g.returned) > 0 {
 			g.assign(m, g.returned[0])
@@ -62,14 +71,16 @@ func (g *group) dispatch(scratch []Entry) error {
 }
 
 // collect reads up to len(into) of the messages assigned to a member.
-func (m *member) collect(scratch, into []Entry) (n int, sub Subscription, err error) {
+func (m *member) collect(into []Entry, room int) (n int, sub Subscription, err error) {
 	g := m.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	err = g.dispatch(scratch)
-	for bytes := 0; err == nil && n < len(into) && len(m.assigned) > 0 && bytes < batchBytes; {
+	for bytes := 0; err == nil && n < len(into) && len(m.assigned) > 0 && bytes < room; {
 		var read int
 		if read, err = g.cursor.Read(m.assigned[0], into[n:n+1]); err != nil {
+			if !slices.Contains(g.stalled, m) {
+				g.stalled = append(g.stalled, m)
+			}
 			break
 		}
 		if read == 1 && into[n].Seq == m.assigned[0] {
@@ -86,13 +97,13 @@ func (m *member) collect(scratch, into []Entry) (n int, sub Subscription, err er
 // deliverShared starts deliveries of what a group has assigned to the session.
 func (s *Session) deliverShared(b *batch, m *member) (progress bool, err error) {
 	c, g := &s.consumer, m.group
-	n, sub, err := m.collect(b.entries[:32], b.entries[:min(len(b.entries), c.credit())])
+	n, sub, err := m.collect(b.entries[:min(len(b.entries), c.credit())], b.room)
 	unacknowledged := 0
 	for i := range n {
 		e := &b.entries[i]
 		switch grant := sub.grant(&e.Message); {
-		case e.Expired(b.now):
-			s.broker.CountDrop(g.name, DropExpired, 1)
+		case e.Lapsed:
+			s.broker.CountDrop(groupOwner(g.name), DropExpired, 1)
 			unacknowledged++
 		case grant.QoS == AtMostOnce:
 			b.deliveries = append(b.deliveries, Delivery{Message: &e.Message, Grant: grant})

@@ -2,6 +2,7 @@ package core
 
 import (
 	"maps"
+	"strings"
 	"sync"
 )
 
@@ -14,6 +15,10 @@ const (
 	DropSlow     DropReason = "subscriber too slow for QoS 0"
 	DropAbsent   DropReason = "subscriber absent for QoS 0"
 	DropTooLarge DropReason = "too large for the subscriber"
+	DropOldest   DropReason = "oldest, to make room"
+	DropTooOld   DropReason = "past the age limit"
+	DropEnded    DropReason = "session ended"
+	DropDamaged  DropReason = "damaged on disk"
 	DropNoRoom   DropReason = "no room to store QoS 0"
 )
 
@@ -37,6 +42,50 @@ const maxDropKeys = 1024
 type dropCounts struct {
 	mu     sync.Mutex
 	counts map[DropKey]int64
+	// ended remembers the last readers to go, because what they held is counted afterwards.
+	ended [256]struct {
+		reader ReaderID
+		owner  string
+	}
+}
+
+// maxOwnerLength keeps long client ids from taking up memory here.
+const maxOwnerLength = 128
+
+func shortOwner(owner string) string {
+	if len(owner) <= maxOwnerLength {
+		return owner
+	}
+	return strings.ToValidUTF8(owner[:maxOwnerLength], "") + "…"
+}
+
+func (d *dropCounts) noteEnded(reader ReaderID, owner string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	at := &d.ended[reader%ReaderID(len(d.ended))]
+	at.reader, at.owner = reader, shortOwner(owner)
+}
+
+// ownerOf names a reader from what is in memory.
+func (b *Broker) ownerOf(reader ReaderID) string {
+	b.routing.RLock()
+	defer b.routing.RUnlock()
+	b.drops.mu.Lock()
+	defer b.drops.mu.Unlock()
+	switch ended := b.drops.ended[reader%ReaderID(len(b.drops.ended))]; {
+	case ended.reader == reader:
+		return ended.owner
+	case b.present[reader] != nil:
+		return b.present[reader].name
+	case b.groups[reader] != nil:
+		return groupOwner(b.groups[reader].name)
+	case b.readerWatches[reader] != nil:
+		return b.readerWatches[reader].owner
+	case b.feeds[reader&^3] != nil:
+		return feedOwner(b.feeds[reader&^3].name)
+	default:
+		return OwnerAbsent
+	}
 }
 
 // CountDrop records that n messages did not reach their owner. The first of each kind is logged.
@@ -47,20 +96,27 @@ func (b *Broker) CountDrop(owner string, reason DropReason, n int) {
 	d := &b.drops
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	k := DropKey{owner, reason}
+	k := DropKey{shortOwner(owner), reason}
 	if d.counts == nil {
 		d.counts = map[DropKey]int64{}
 	} else if d.counts[k] == 0 && len(d.counts) >= maxDropKeys {
 		k.Owner = OwnerOthers
 	}
-	if d.counts[k] == 0 && reason != DropAbsent {
+	if d.counts[k] == 0 && reason != DropAbsent && reason != DropEnded {
 		b.logger.Warn("dropping messages", "owner", k.Owner, "reason", reason)
 	}
 	d.counts[k] += int64(n)
 }
 
+func (s *Session) countSlow() { s.broker.CountDrop(s.name, DropSlow, int(s.slow.Swap(0))) }
+
 // Drops returns what has been dropped since the start.
 func (b *Broker) Drops() map[DropKey]int64 {
+	b.routing.RLock()
+	for _, s := range b.present {
+		s.countSlow()
+	}
+	b.routing.RUnlock()
 	b.drops.mu.Lock()
 	defer b.drops.mu.Unlock()
 	return maps.Clone(b.drops.counts)

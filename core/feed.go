@@ -5,6 +5,8 @@ type FeedSpec struct {
 	Name string
 	// Filters must be valid.
 	Filters []string
+	// Policy bounds the inbox and the outbox together.
+	Policy
 }
 
 // Feed is a named durable reader for a bridge. It is given every message that its filters select,
@@ -17,69 +19,49 @@ type Feed struct {
 	broker *Broker
 }
 
-type feedRecord struct {
-	Inbox  ReaderID `cbor:"1,keyasint"`
-	Outbox ReaderID `cbor:"2,keyasint"`
-	Aside  ReaderID `cbor:"3,keyasint"`
-}
-
-// openFeeds returns the readers of all stored feeds. One that is no longer asked for keeps its backlog.
-func (b *Broker) openFeeds(specs []FeedSpec) (readers []ReaderID, err error) {
-	stored := map[string]*feedRecord{}
-	if err := eachRecord(b.store, prefixFeed, func(name string, r *feedRecord) { stored[name] = r }); err != nil {
-		return nil, err
-	}
-	for _, spec := range specs {
-		r := stored[spec.Name]
-		if r == nil {
-			r = &feedRecord{b.store.NewReader(), b.store.NewReader(), b.store.NewReader()}
-			stored[spec.Name] = r
-			b.store.Apply(&Change{Records: []Record{record(prefixFeed+spec.Name, r)}})
-		}
-		b.feeds[r.Inbox] = &Feed{Inbox: r.Inbox, Outbox: r.Outbox, Aside: r.Aside, name: spec.Name, broker: b}
+// openFeeds starts those asked for. One that no longer is keeps its backlog.
+func (b *Broker) openFeeds() error {
+	var change Change
+	known := map[string]bool{}
+	err := eachRecord(b, prefixFeed, func(name string, _ *ReaderID) { known[name] = true })
+	for i := range b.options.Feeds {
+		spec := &b.options.Feeds[i]
+		first := NamedReaders(spec.Name)
+		f := &Feed{Inbox: first, Outbox: first + 1, Aside: first + 2, name: spec.Name, broker: b}
+		b.feeds[first] = f
 		for _, filter := range spec.Filters {
-			b.routes.Put(filter, route{reader: r.Inbox, kind: toFeed, noLocal: true})
+			b.putRoute(filter, route{reader: f.Inbox, kind: toFeed, noLocal: true})
 		}
-	}
-	for name, r := range stored {
-		readers = append(readers, r.Inbox, r.Outbox, r.Aside)
-		if b.feeds[r.Inbox] == nil {
-			b.logger.Warn("a bridge is no longer in the settings; any backlog of it is kept until it is put back", "bridge", name)
+		if spec.MaxBytes > 0 || spec.MaxAge > 0 {
+			b.readerWatches[f.Inbox] = b.watch(&spec.Policy, Limit{Readers: []ReaderID{f.Outbox, f.Inbox}}, feedOwner(f.name))
 		}
+		if !known[spec.Name] {
+			change.Records = append(change.Records, record(prefixFeed+spec.Name, &first))
+		}
+		delete(known, spec.Name)
 	}
-	return readers, nil
+	for name := range known {
+		b.logger.Warn("a bridge is no longer in the settings; any backlog of it is kept until it is put back", "bridge", name)
+	}
+	b.store.Apply(&change)
+	return err
 }
 
 // Feed returns a feed that Open was asked for, or nil.
-func (b *Broker) Feed(name string) *Feed {
-	for _, f := range b.feeds {
-		if f.name == name {
-			return f
-		}
-	}
-	return nil
-}
+func (b *Broker) Feed(name string) *Feed { return b.feeds[NamedReaders(name)] }
 
-func (f *Feed) owner() string { return "bridge " + f.name }
+func feedOwner(name string) string { return "bridge " + name }
 
 // CountDrop records that n of the feed's messages were dropped.
-func (f *Feed) CountDrop(reason DropReason, n int) { f.broker.CountDrop(f.owner(), reason, n) }
+func (f *Feed) CountDrop(reason DropReason, n int) { f.broker.CountDrop(feedOwner(f.name), reason, n) }
 
 // Publish routes messages from the feed's owner, with their times set. It returns how many were taken,
 // which may be acknowledged once the ticket is synced; w is woken when there may be room for the rest.
 // They may use the store's reserve, so that commands still arrive at a gateway whose own backlog has filled it.
 func (f *Feed) Publish(messages []Message, w Waker) (taken int, ticket Ticket) {
-	store := f.broker.store
-	if store.Congested(w) {
-		return 0, 0
-	}
-	room := store.Room()
-	if room == Full {
-		room = Plenty
-	}
-	done := f.broker.publish(f.Inbox, messages, room, nil)
-	if done.taken < len(messages) {
-		store.AwaitRoom(room, w)
+	done := f.broker.publish(f.Inbox, messages, reserved, nil)
+	if done.obstacle != nil {
+		f.broker.await(&done, w)
 	}
 	return done.taken, done.ticket
 }

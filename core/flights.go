@@ -30,27 +30,49 @@ type flights struct {
 	slots []flight
 	free  []uint16
 	// sent counts the flights that take up the client's window.
-	sent int
+	sent       int
+	firstRound int
+	// frugal keeps the table from growing while memory is short.
+	frugal bool
 }
 
 func slotOf(id DeliveryID) int { return int(id-1) % maxFlights }
 
-func (t *flights) used() int { return len(t.slots) - len(t.free) }
+// fewFlights is the size that a table may always have.
+const fewFlights = 16
 
-// add takes a slot; fewer than maxFlights must be used. The result is valid until the next call.
+// spare returns how many flights may be added.
+func (t *flights) spare() int {
+	most := maxFlights
+	if t.frugal {
+		most = min(most, max(cap(t.slots), fewFlights))
+	}
+	return most - len(t.slots) + len(t.free)
+}
+
+func (t *flights) bytes() int { return 24*cap(t.slots) + 2*cap(t.free) }
+
+// shrink lets go of a large table that is empty.
+func (t *flights) shrink() {
+	if len(t.slots) > fewFlights && len(t.free) == len(t.slots) {
+		// Starting in another round keeps the first ids from being those just acknowledged.
+		t.firstRound = (int(t.slots[0].id)/maxFlights + 1) % rounds
+		t.slots, t.free = nil, nil
+	}
+}
+
+// rounds is how many ids a slot goes through.
+const rounds = (1<<16 - 1) / maxFlights
+
+// add takes a slot, which must be spare. The result is valid until the next call.
 func (t *flights) add(seq Seq, qos QoS, from *member) *flight {
 	var f *flight
 	if n := len(t.free); n == 0 {
-		t.slots = append(t.slots, flight{id: DeliveryID(len(t.slots) + 1)})
+		t.slots = append(t.slots, flight{id: DeliveryID(t.firstRound*maxFlights + len(t.slots) + 1)})
 		f = &t.slots[len(t.slots)-1]
 	} else {
 		f, t.free = &t.slots[t.free[n-1]], t.free[:n-1]
-		const lastRound = 1<<16 - 1 - maxFlights
-		if f.id > lastRound {
-			f.id = DeliveryID(slotOf(f.id) + 1)
-		} else {
-			f.id += maxFlights
-		}
+		f.id = DeliveryID((int(f.id-1)+maxFlights)%(rounds*maxFlights) + 1)
 	}
 	*f = flight{seq: seq, member: from, id: f.id, qos: qos, state: flightWaiting}
 	return f

@@ -31,6 +31,9 @@ func (t Millis) Sub(earlier Millis) time.Duration {
 // Whoever makes such a payload must never write to its memory again.
 const LargePayload = 64 << 10
 
+// MaxAttributes bounds the size of a message's headers and properties together. Protocols refuse more.
+const MaxAttributes = 192 << 10
+
 // Message is what every protocol publishes and receives. Its slices are
 // borrowed, usually from a read buffer: Clone one to keep it past a call.
 type Message struct {

@@ -1,6 +1,9 @@
 package core
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // parkedBytes is how much a session may have waiting for room before its socket is left unread.
 // Reading on that far lets through the acknowledgements that would free the room.
@@ -8,84 +11,124 @@ const parkedBytes = 32 << 10
 
 // producer is the publishing side of a session.
 type producer struct {
-	// receipts are the ids of exactly-once publishes that are taken and not yet completed.
-	receipts map[DeliveryID]struct{}
+	// receipts are the ids of exactly-once publishes that are taken and not yet completed, ascending.
+	receipts []DeliveryID
 	// parked messages wait, unacknowledged and in order, for the store to have room.
 	parked      []Message
 	parkedIDs   []DeliveryID
-	parkedBytes int
+	parkedBytes int // but for large payloads, which are on loan
+	parkedLarge int
+	timeout     *time.Timer
 	// storing is set once the session's messages have gone to the store.
 	storing bool
+	// refused is set once a rejection has ended the connection. Taking more would put it ahead of what is sent again.
+	refused bool
 }
 
 func (p *producer) keepReceipt(id DeliveryID) {
-	if p.receipts == nil {
-		p.receipts = map[DeliveryID]struct{}{}
-	}
-	p.receipts[id] = struct{}{}
+	at, _ := slices.BinarySearch(p.receipts, id)
+	p.receipts = slices.Insert(p.receipts, at, id)
 }
 
-// Publish routes messages, and tells the client when each is Accepted. Their times must be set.
+func (p *producer) hasReceipt(id DeliveryID) bool {
+	_, found := slices.BinarySearch(p.receipts, id)
+	return found
+}
+
+// weigh counts a message as parked, or with a sign of -1 as no longer.
+func (p *producer) weigh(m *Message, sign int) {
+	const overhead = 192
+	if p.parkedBytes += sign * (m.Size() + overhead); len(m.Payload) > LargePayload {
+		p.parkedBytes -= sign * len(m.Payload)
+		p.parkedLarge += sign
+	}
+}
+
+// Publish routes messages, and tells the client when each is Accepted or Rejected. Their times must be set.
 // The ids stand beside the messages; that of an ExactlyOnce message keeps a repeat from being routed again.
 func (s *Session) Publish(messages []Message, ids []DeliveryID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.left {
+	p, taken := &s.producer, 0
+	if s.left || p.refused {
 		return
 	}
-	p, taken := &s.producer, 0
 	if len(p.parked) == 0 {
 		taken = s.take(messages, ids)
 	}
 	for i := taken; i < len(messages); i++ {
 		if messages[i].QoS == AtMostOnce {
 			// It cannot be stored ahead of those parked, and nobody waits for its acknowledgement.
-			s.broker.publish(s.reader, messages[i:i+1], Exhausted, nil)
+			s.broker.publish(s.reader, messages[i:i+1], unstorable, nil)
 			continue
 		}
-		const overhead = 160
 		p.parked, p.parkedIDs = append(p.parked, messages[i].Clone()), append(p.parkedIDs, ids[i])
-		p.parkedBytes += messages[i].Size() + overhead
+		p.weigh(&messages[i], 1)
 	}
 }
 
-// take publishes leading messages while there is room, and returns how many.
-func (s *Session) take(messages []Message, ids []DeliveryID) (taken int) {
-	room := s.broker.store.Room()
-	for taken < len(messages) {
-		rest := messages[taken:]
-		n := slices.IndexFunc(rest, func(m Message) bool { return m.QoS == ExactlyOnce })
-		var done outcome
-		switch {
-		case n == 0:
-			n, done = 1, s.takeOnce(rest[:1], ids[taken], room)
-		case n < 0:
-			n = len(rest)
-			fallthrough
-		default:
-			done = s.broker.publish(s.reader, rest[:n], room, nil)
+// take settles leading messages until one has to wait, and returns how many.
+func (s *Session) take(messages []Message, ids []DeliveryID) (settled int) {
+	for settled < len(messages) {
+		rest := messages[settled:]
+		n := 0
+		for n < len(rest) && rest[n].QoS != ExactlyOnce {
+			n++
 		}
-		taken += done.taken
+		var done outcome
+		if n == 0 {
+			done = s.takeOnce(rest[:1], ids[settled])
+		} else {
+			done = s.broker.publish(s.reader, rest[:n], ordinary, nil)
+		}
 		s.ticket, s.producer.storing = max(s.ticket, done.ticket), s.producer.storing || done.stored
-		if done.taken < n {
-			s.broker.store.AwaitRoom(room, s.client)
+		s.client.Accepted(rest[:done.taken], ids[settled:settled+done.taken], s.ticket)
+		if settled += done.taken; done.obstacle == nil {
+			continue
+		}
+		if s.waitFor(&done, &messages[settled]) {
 			break
 		}
+		s.broker.rejected.Add(1)
+		if !s.client.Rejected(&messages[settled], ids[settled]) {
+			s.producer.refused = true
+			return len(messages)
+		}
+		settled++
 	}
-	s.client.Accepted(messages[:taken], ids[:taken], s.ticket)
-	return taken
+	return settled
+}
+
+// waitFor reports whether a message is to wait for an obstacle to go, and if so arranges to be woken.
+func (s *Session) waitFor(done *outcome, m *Message) bool {
+	policy, p := done.obstacle.Policy, &s.producer
+	if policy.WhenFull == Reject {
+		return false
+	}
+	if policy.Timeout > 0 {
+		left := m.Time.Add(policy.Timeout).Sub(s.broker.clock.Now())
+		if left <= 0 {
+			return false
+		}
+		if p.timeout == nil {
+			p.timeout = time.AfterFunc(left, s.client.Wake)
+		}
+		p.timeout.Reset(left)
+	}
+	s.broker.await(done, s.client)
+	return true
 }
 
 // takeOnce commits a message with its receipt, unless there is a receipt for its id already.
-func (s *Session) takeOnce(message []Message, id DeliveryID, room Room) outcome {
-	if _, repeat := s.producer.receipts[id]; repeat {
+func (s *Session) takeOnce(message []Message, id DeliveryID) outcome {
+	if s.producer.hasReceipt(id) {
 		return outcome{taken: 1}
 	}
 	var along *Change
 	if s.durable {
 		along = &Change{Records: []Record{record(idKey(s.reader, ownedReceipt, id), &id)}}
 	}
-	done := s.broker.publish(s.reader, message, room, along)
+	done := s.broker.publish(s.reader, message, ordinary, along)
 	if done.taken == 1 {
 		s.producer.keepReceipt(id)
 	}
@@ -94,23 +137,35 @@ func (s *Session) takeOnce(message []Message, id DeliveryID, room Room) outcome 
 
 func (s *Session) unpark() {
 	p := &s.producer
+	if len(p.parked) == 0 || s.broker.store.Congested(s.client) {
+		return
+	}
+	settled := s.take(p.parked, p.parkedIDs)
+	for i := range settled {
+		p.weigh(&p.parked[i], -1)
+	}
+	p.parked, p.parkedIDs = slices.Delete(p.parked, 0, settled), slices.Delete(p.parkedIDs, 0, settled)
 	if len(p.parked) == 0 {
-		return
+		p.parked, p.parkedIDs = nil, nil
 	}
-	taken := s.take(p.parked, p.parkedIDs)
-	if taken == len(p.parked) {
-		p.parked, p.parkedIDs, p.parkedBytes = nil, nil, 0
-		return
+}
+
+func (s *Session) stopProducing() {
+	if s.producer.timeout != nil {
+		s.producer.timeout.Stop()
 	}
-	p.parked, p.parkedIDs = slices.Delete(p.parked, 0, taken), slices.Delete(p.parkedIDs, 0, taken)
+	s.broker.store.Forsake(s.client)
+	s.producer = producer{}
 }
 
 // Complete ends an exactly-once publish, so that its id may be used for a new message once the ticket is synced.
 func (s *Session) Complete(id DeliveryID) (ticket Ticket, known bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, known = s.producer.receipts[id]; known {
-		delete(s.producer.receipts, id)
+	p := &s.producer
+	at, known := slices.BinarySearch(p.receipts, id)
+	if known {
+		p.receipts = slices.Delete(p.receipts, at, at+1)
 		if s.durable {
 			s.apply(&Change{Records: []Record{{Key: idKey(s.reader, ownedReceipt, id)}}})
 		}
@@ -122,7 +177,7 @@ func (s *Session) Complete(id DeliveryID) (ticket Ticket, known bool) {
 func (s *Session) OpenReceipts(except DeliveryID) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, found := s.producer.receipts[except]; found {
+	if s.producer.hasReceipt(except) {
 		return len(s.producer.receipts) - 1
 	}
 	return len(s.producer.receipts)
@@ -133,11 +188,27 @@ func (s *Session) OpenReceipts(except DeliveryID) int {
 func (s *Session) MayRead() (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.producer.parkedBytes < parkedBytes {
-		return !s.producer.storing || !s.broker.store.Congested(s.client), nil
-	}
-	if s.consumer.flights.sent > 0 {
+	b, p := s.broker, &s.producer
+	const modest = 48 << 10
+	switch owes := s.consumer.flights.sent > 0; {
+	case s.charged-int64(p.parkedBytes) > modest && b.budget.Overdrawn():
+		return false, ErrNoMemory
+	case len(p.parked) == 0 && p.storing:
+		return !b.store.Congested(s.client), nil
+	case len(p.parked) == 0:
+		return !b.store.Swamped(s.client), nil
+	case p.parkedBytes < parkedBytes && (p.parkedLarge == 0 || owes) && (!b.budget.Spent() || owes && !b.budget.Overdrawn()):
+		return true, nil
+	case owes && !b.store.Congested(s.client):
 		return false, ErrBlocking
+	default:
+		return false, nil
 	}
-	return false, nil
+}
+
+// HoldsLoan reports whether the session keeps a large payload in memory while it waits for room.
+func (s *Session) HoldsLoan() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.producer.parkedLarge > 0
 }

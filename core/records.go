@@ -1,9 +1,9 @@
 package core
 
 import (
-	"cmp"
 	"encoding/binary"
-	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -66,7 +66,7 @@ type flightRecord struct {
 
 // stored lists the types that records hold, all of which CBOR can encode.
 type stored interface {
-	sessionRecord | flightRecord | Subscription | feedRecord | ReaderID | DeliveryID
+	sessionRecord | flightRecord | Subscription | ReaderID | DeliveryID
 }
 
 func record[T stored](key string, value *T) Record {
@@ -77,25 +77,25 @@ func record[T stored](key string, value *T) Record {
 	return Record{key, data}
 }
 
-func decodeRecord[T stored](key string, data []byte) (*T, error) {
+// decodeRecord returns nil for a record that is damaged, and deletes it: the broker has to start and to go on.
+func decodeRecord[T stored](b *Broker, key string, data []byte) *T {
 	value := new(T)
 	if err := cbor.Unmarshal(data, value); err != nil {
-		return nil, fmt.Errorf("reading the stored record %q: %w", key, err)
+		b.logger.Error("a stored record is damaged, and is lost", "key", key, "error", err)
+		b.store.Apply(&Change{Records: []Record{{Key: key}}})
+		return nil
 	}
-	return value, nil
+	return value
 }
 
 // eachRecord visits the records under a prefix, by the rest of their keys.
-func eachRecord[T stored](store Store, prefix string, visit func(name string, value *T)) error {
-	var decodeErr error
-	err := store.Records(prefix, func(key string, data []byte) bool {
-		var value *T
-		if value, decodeErr = decodeRecord[T](key, data); decodeErr == nil {
+func eachRecord[T stored](b *Broker, prefix string, visit func(name string, value *T)) error {
+	return b.store.Records(prefix, func(key string, data []byte) bool {
+		if value := decodeRecord[T](b, key, data); value != nil {
 			visit(key[len(prefix):], value)
 		}
-		return decodeErr == nil
+		return true
 	})
-	return cmp.Or(err, decodeErr)
 }
 
 // loadRecord returns nil if the session is not stored.
@@ -104,7 +104,23 @@ func (b *Broker) loadRecord(name string) (*sessionRecord, error) {
 	if data == nil || err != nil {
 		return nil, err
 	}
-	return decodeRecord[sessionRecord](prefixSession+name, data)
+	return decodeRecord[sessionRecord](b, prefixSession+name, data), nil
+}
+
+// ReaderNames returns the readers, if any, that one of a broker's records names.
+func ReaderNames(key string, data []byte) map[ReaderID]string {
+	var session sessionRecord
+	var reader ReaderID
+	switch prefix, name := key[:min(len(key), 1)], key[min(len(key), 1):]; {
+	case prefix == prefixSession && cbor.Unmarshal(data, &session) == nil:
+		return map[ReaderID]string{session.Reader: name}
+	case prefix == prefixGroup && cbor.Unmarshal(data, &reader) == nil:
+		return map[ReaderID]string{reader: groupOwner(name)}
+	case prefix == prefixFeed && cbor.Unmarshal(data, &reader) == nil:
+		return map[ReaderID]string{reader: feedOwner(name), reader + 1: feedOwner(name), reader + 2: feedOwner(name) + " (set aside)"}
+	default:
+		return nil
+	}
 }
 
 // owned is all that a session keeps beside its record.
@@ -114,29 +130,26 @@ type owned struct {
 	flights       []flightRecord
 }
 
-func appendDecoded[T stored](list *[]T, key string, data []byte) error {
-	value, err := decodeRecord[T](key, data)
-	if err == nil {
-		*list = append(*list, *value)
+func appendDecoded[T stored](b *Broker, list []T, key string, data []byte) []T {
+	if value := decodeRecord[T](b, key, data); value != nil {
+		return append(list, *value)
 	}
-	return err
+	return list
 }
 
 func (b *Broker) loadOwned(reader ReaderID) (*owned, error) {
 	o := &owned{}
-	var decodeErr error
-	err := b.store.Records(ownedPrefix(reader), func(key string, data []byte) bool {
+	return o, b.store.Records(ownedPrefix(reader), func(key string, data []byte) bool {
 		switch key[ownedPrefixLength] {
 		case ownedSubscription:
-			decodeErr = appendDecoded(&o.subscriptions, key, data)
+			o.subscriptions = appendDecoded(b, o.subscriptions, key, data)
 		case ownedReceipt:
-			decodeErr = appendDecoded(&o.receipts, key, data)
+			o.receipts = appendDecoded(b, o.receipts, key, data)
 		case ownedFlight:
-			decodeErr = appendDecoded(&o.flights, key, data)
+			o.flights = appendDecoded(b, o.flights, key, data)
 		}
-		return decodeErr == nil
+		return true
 	})
-	return o, cmp.Or(err, decodeErr)
 }
 
 // deletions returns the records that delete o.
@@ -153,24 +166,39 @@ func (o *owned) deletions(reader ReaderID) (records []Record) {
 	return records
 }
 
-// restoreRoutes subscribes every stored session again.
-func (b *Broker) restoreRoutes() error {
-	err := eachRecord(b.store, prefixGroup, func(name string, reader *ReaderID) { b.newGroup(name, *reader).stored = true })
+// restoreRoutes subscribes the stored sessions again, and has the store forget all other readers.
+// What belongs to no session or to no member is left over from damage, and is deleted.
+func (b *Broker) restoreRoutes(sessions []ReaderID) error {
+	groups := map[string]ReaderID{}
+	if err := eachRecord(b, prefixGroup, func(name string, reader *ReaderID) { groups[name] = *reader }); err != nil {
+		return err
+	}
+	living := slices.AppendSeq(slices.Clip(sessions), maps.Values(groups))
+	slices.Sort(living)
+	b.store.KeepOnly(living)
+
+	var change Change
+	err := b.store.Records(prefixOwned, func(key string, data []byte) bool {
+		reader := ReaderID(binary.BigEndian.Uint64([]byte(key[len(prefixOwned):ownedPrefixLength])))
+		if _, found := slices.BinarySearch(sessions, reader); !found {
+			change.Records = append(change.Records, Record{Key: key})
+		} else if key[ownedPrefixLength] != ownedSubscription {
+			return true
+		} else if sub := decodeRecord[Subscription](b, key, data); sub != nil {
+			if stored, found := groups[sub.key()]; found {
+				b.newGroup(sub.key(), stored).stored = true
+				delete(groups, sub.key())
+			}
+			b.addRoute(reader, true, sub, &change)
+		}
+		return true
+	})
 	if err != nil {
 		return err
 	}
-	var decodeErr error
-	var change Change
-	err = b.store.Records(prefixOwned, func(key string, data []byte) bool {
-		if key[ownedPrefixLength] != ownedSubscription {
-			return true
-		}
-		var sub *Subscription
-		if sub, decodeErr = decodeRecord[Subscription](key, data); decodeErr == nil {
-			b.addRoute(ReaderID(binary.BigEndian.Uint64([]byte(key[len(prefixOwned):ownedPrefixLength]))), true, sub, &change)
-		}
-		return decodeErr == nil
-	})
+	for name, reader := range groups {
+		change.Records, change.Forgets = append(change.Records, Record{Key: prefixGroup + name}), append(change.Forgets, reader)
+	}
 	b.store.Apply(&change)
-	return cmp.Or(err, decodeErr)
+	return nil
 }

@@ -1,5 +1,7 @@
 package core
 
+import "errors"
+
 // replay is a subscription's progress through the retained messages. They stay in the store and are
 // read a page at a time as the client takes them, so their number costs no memory.
 type replay struct {
@@ -10,13 +12,21 @@ type replay struct {
 // replayPage sends the next retained messages that a new subscription is owed.
 func (s *Session) replayPage(synced Ticket) (progress bool, err error) {
 	b, c := s.broker, &s.consumer
-	if len(c.replays) == 0 || c.replayAfter > synced || !s.client.HasRoom(AtMostOnce) {
+	if len(c.replays) == 0 || c.replayAfter > synced {
+		return false, nil
+	}
+	page := s.client.Room(AtMostOnce)
+	if page == 0 {
 		return false, nil
 	}
 	job := &c.replays[0]
 	sub := s.subscriptions.byKey[(&Subscription{Filter: job.Filter}).key()]
-	if room := b.store.Room(); room == Exhausted && sub.QoS > AtMostOnce {
+	if room := b.store.Room(); room >= Exhausted && sub.QoS > AtMostOnce {
 		b.store.AwaitRoom(room, s.client)
+		return false, nil
+	}
+
+	if sub.QoS > AtMostOnce && b.store.Congested(s.client) {
 		return false, nil
 	}
 
@@ -24,7 +34,8 @@ func (s *Session) replayPage(synced Ticket) (progress bool, err error) {
 	defer b.retaining.Unlock()
 	var live, logged []Message
 	var change Change
-	now, bytes, more := b.clock.Now(), 0, false
+	var more bool
+	now, bytes := b.clock.Now(), 0
 	job.After, more, err = b.store.Retained(job.Filter, job.After, func(found *Message) bool {
 		const overhead = 128
 		m := found.Clone()
@@ -39,7 +50,7 @@ func (s *Session) replayPage(synced Ticket) (progress bool, err error) {
 		default:
 			logged = append(logged, m)
 		}
-		return bytes < batchBytes
+		return bytes < page
 	})
 	if !more {
 		c.replays = c.replays[1:]
@@ -53,6 +64,9 @@ func (s *Session) replayPage(synced Ticket) (progress bool, err error) {
 		b.store.Notify(c.replayAfter, s.client)
 	} else if len(change.Retains) > 0 {
 		b.store.Apply(&change)
+	}
+	if errors.Is(err, ErrNotYet) {
+		s.retryLater(err, retryDelay/20)
 	}
 	return true, err
 }

@@ -1,10 +1,5 @@
 package core
 
-import (
-	"cmp"
-	"slices"
-)
-
 // route is one entry of the routing index. It holds no pointer, so the collector skips the lists of them.
 type route struct {
 	reader     ReaderID
@@ -44,9 +39,21 @@ func (r *route) addTo(g *Grant, ids []uint32) []uint32 {
 	return ids
 }
 
+func (b *Broker) putRoute(filter string, r route) {
+	had := b.routes.Bytes()
+	b.routes.Put(filter, r)
+	b.budget.Keep(b.routes.Bytes() - had)
+}
+
+func (b *Broker) deleteRoute(filter string, reader ReaderID) {
+	had := b.routes.Bytes()
+	b.routes.Remove(filter, uint64(reader))
+	b.budget.Keep(b.routes.Bytes() - had)
+}
+
 func (b *Broker) addRoute(reader ReaderID, durable bool, sub *Subscription, change *Change) {
 	if sub.Share == "" {
-		b.routes.Put(sub.Filter, routeOf(reader, durable, sub))
+		b.putRoute(sub.Filter, routeOf(reader, durable, sub))
 	} else {
 		b.enrol(sub, durable, change)
 	}
@@ -54,209 +61,8 @@ func (b *Broker) addRoute(reader ReaderID, durable bool, sub *Subscription, chan
 
 func (b *Broker) removeRoute(reader ReaderID, durable bool, sub *Subscription, change *Change) {
 	if sub.Share == "" {
-		b.routes.Remove(sub.Filter, uint64(reader))
+		b.deleteRoute(sub.Filter, reader)
 	} else {
 		b.expel(sub, durable, change)
-	}
-}
-
-// publication is the scratch space of one call to publish.
-type publication struct {
-	lists   [][]route
-	merged  []route
-	readers []ReaderID
-	ids     []uint32
-	offers  []offer
-	run     Run
-	single  Run
-	change  Change
-	outcome outcome
-	// awaited is set while the change holds something that an acknowledgement has to wait for.
-	awaited bool
-}
-
-type offer struct {
-	session *Session
-	grant   Grant
-	// only, if not nil, is the one message of the run that is offered.
-	only []Message
-}
-
-// outcome is what became of a call to publish.
-type outcome struct {
-	// taken is how many messages were published. The next one has to wait for room.
-	taken int
-	// ticket is the commit that acknowledging them has to wait for.
-	ticket Ticket
-	stored bool
-}
-
-// publish routes messages in order, for as long as room allows storing them. The records
-// and forgets of along, which may be nil, commit with the first message if that is taken.
-func (b *Broker) publish(from ReaderID, messages []Message, room Room, along *Change) outcome {
-	p := b.publications.Get().(*publication)
-	defer b.publications.Put(p)
-	p.outcome = outcome{}
-	// Holding this until the store has the messages keeps them from naming a reader that has been forgotten.
-	b.routing.RLock()
-	defer b.routing.RUnlock()
-	for rest := messages; len(rest) > 0; along = nil {
-		run := rest[:runLength(rest)]
-		if !b.publishRun(p, from, run, room, along) {
-			break
-		}
-		p.outcome.taken += len(run)
-		rest = rest[len(run):]
-	}
-	b.flush(p)
-	p.run.reset(nil)
-	p.single.reset(nil)
-	clear(p.offers)
-	return p.outcome
-}
-
-// runLength returns how many leading messages go the same way. A retained message goes alone.
-func runLength(messages []Message) int {
-	first, n := &messages[0], 1
-	for ; n < len(messages) && !first.Retain; n++ {
-		if m := &messages[n]; m.QoS != first.QoS || m.Retain || string(m.Topic) != string(first.Topic) {
-			break
-		}
-	}
-	return n
-}
-
-func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, room Room, along *Change) bool {
-	m, firstReader := &run[0], len(p.readers)
-	durable, absent := b.sortOut(p, from, run)
-	readers, retain := p.readers[firstReader:], m.Retain
-
-	keepsRetained := retain && len(m.Payload) > 0
-	if room > Plenty && (durable || keepsRetained) || room == Exhausted && len(readers) > 0 {
-		if p.readers = p.readers[:firstReader]; m.QoS > AtMostOnce {
-			return false
-		}
-		for _, id := range readers {
-			b.CountDrop(b.feeds[id].owner(), DropNoRoom, len(run))
-		}
-		if keepsRetained {
-			b.CountDrop(OwnerRetained, DropNoRoom, 1)
-		}
-		readers, retain = nil, retain && !keepsRetained
-	}
-
-	if len(readers) > 0 {
-		p.change.Appends = append(p.change.Appends, Append{Messages: run, Readers: readers, Durable: durable})
-	}
-	if retain {
-		p.change.Retains = append(p.change.Retains, m)
-	}
-	if along != nil {
-		p.change.Records = append(p.change.Records, along.Records...)
-		p.change.Forgets = append(p.change.Forgets, along.Forgets...)
-	}
-	if reliable := m.QoS > AtMostOnce; along != nil || reliable && (len(readers) > 0 || retain) {
-		p.change.Urgent = true
-		p.awaited = p.awaited || along != nil || durable || retain
-	}
-	const mostReaders = 4096
-	if retain || len(p.readers) > mostReaders {
-		b.flush(p)
-	}
-
-	b.CountDrop(OwnerAbsent, DropAbsent, absent*len(run))
-	p.run.reset(run)
-	for _, o := range p.offers {
-		if o.only == nil {
-			o.session.offer(&p.run, o.grant)
-			continue
-		}
-		p.single.reset(o.only)
-		o.session.offer(&p.single, o.grant)
-	}
-	return true
-}
-
-// sortOut adds the readers that a run is stored for to p.readers, and sets p.offers to those who get it
-// at once. It returns whether a reader outlives a restart, and how many sessions are not there for an offer.
-func (b *Broker) sortOut(p *publication, from ReaderID, run []Message) (durable bool, absent int) {
-	m := &run[0]
-	clear(p.offers)
-	p.offers, p.ids = p.offers[:0], p.ids[:0]
-	for routes := p.match(b, m.Topic); len(routes) > 0; {
-		reader, kind := routes[0].reader, routes[0].kind
-		var grant Grant
-		firstID, wanted := len(p.ids), false
-		for ; len(routes) > 0 && routes[0].reader == reader; routes = routes[1:] {
-			if r := &routes[0]; !r.noLocal || reader != from {
-				p.ids, wanted = r.addTo(&grant, p.ids), true
-			}
-		}
-		var session *Session
-		switch {
-		case !wanted:
-			continue
-		case kind == toGroup:
-			g := b.groups[reader]
-			if m.QoS > AtMostOnce && g.reliable > 0 {
-				p.readers, durable = append(p.readers, reader), durable || g.durable > 0
-				continue
-			}
-			if g.spread(p, run) {
-				continue
-			}
-		case kind == toFeed || min(m.QoS, grant.QoS) > AtMostOnce:
-			p.readers, durable = append(p.readers, reader), durable || kind != toLiveSession
-			continue
-		default:
-			session, grant.IDs = b.present[reader], p.ids[firstID:]
-		}
-		if session == nil {
-			absent++
-		} else {
-			p.offers = append(p.offers, offer{session: session, grant: grant})
-		}
-	}
-	return durable, absent
-}
-
-// match returns the routes for a topic, ascending by reader.
-func (p *publication) match(b *Broker, name []byte) []route {
-	p.lists = b.routes.Match(p.lists[:0], name)
-	defer clear(p.lists)
-	if len(p.lists) == 1 {
-		return p.lists[0]
-	}
-	p.merged = p.merged[:0]
-	for _, list := range p.lists {
-		p.merged = append(p.merged, list...)
-	}
-	slices.SortFunc(p.merged, func(a, b route) int { return cmp.Compare(a.reader, b.reader) })
-	return p.merged
-}
-
-// flush hands what has been gathered to the store.
-func (b *Broker) flush(p *publication) {
-	c := &p.change
-	if len(c.Appends)+len(c.Retains)+len(c.Records) == 0 {
-		return
-	}
-	if len(c.Retains) > 0 {
-		b.retaining.RLock()
-		defer b.retaining.RUnlock()
-	}
-	if ticket := b.store.Apply(c); p.awaited {
-		p.outcome.ticket = ticket
-	}
-	p.outcome.stored, p.awaited, p.readers = true, false, p.readers[:0]
-	c.Reset()
-}
-
-func (s *Session) offer(run *Run, grant Grant) {
-	grant.QoS = AtMostOnce
-	if dropped := s.client.Offer(run, grant); dropped != (Dropped{}) {
-		s.broker.CountDrop(s.name, DropSlow, dropped.Slow)
-		s.broker.CountDrop(s.name, DropTooLarge, dropped.TooLarge)
-		s.broker.CountDrop(OwnerAbsent, DropAbsent, dropped.Absent)
 	}
 }

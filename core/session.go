@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -43,12 +44,18 @@ type Session struct {
 	durable bool
 	resumed bool
 
+	// slow is the drops that are not yet in the broker's counts.
+	slow     atomic.Int64
+	everSlow atomic.Bool
+
 	mu     sync.Mutex
 	left   bool
 	expiry time.Duration
 	will   *Will
 	// ticket is the last commit that the client has to wait for. It only rises, so replies stay in order.
 	ticket Ticket
+	// kept and charged are what the budget has been told, of state and of buffers.
+	kept, charged int64
 
 	subscriptions subscriptions
 	producer      producer
@@ -60,20 +67,26 @@ type Session struct {
 func (b *Broker) Connect(client Client, hello Hello) (*Session, Ticket, error) {
 	b.lifecycle.Lock()
 	defer b.lifecycle.Unlock()
-	if b.stopped {
+	if b.stopped.Load() {
 		return nil, 0, ErrClosed
 	}
 	if old := b.named[hello.Name]; old != nil {
 		old.leave(false)
 		old.client.Dismiss(ErrTakenOver)
 	}
+	if err := b.admit(&hello); err != nil {
+		return nil, 0, err
+	}
 	r, ticket, err := b.recordToResume(hello)
 	if err != nil {
 		return nil, 0, err
 	}
+	if (r != nil || hello.Expiry > 0 || hello.Will != nil) && b.store.Room() == Failing {
+		return nil, 0, ErrStoreFailing
+	}
 	s := &Session{
 		broker: b, client: client, name: hello.Name, durable: hello.Expiry > 0 || r != nil, resumed: r != nil,
-		expiry: hello.Expiry, will: hello.Will, ticket: ticket,
+		expiry: b.mayStayAway(hello.Name, hello.Expiry), will: hello.Will, ticket: ticket,
 	}
 	s.consumer.window = min(hello.Window, maxFlights)
 	change := Change{Urgent: true}
@@ -93,10 +106,51 @@ func (b *Broker) Connect(client Client, hello Hello) (*Session, Ticket, error) {
 		s.apply(&change)
 	}
 	b.named[s.name] = s
+	s.keep(hello.weight())
 	b.routing.Lock()
 	defer b.routing.Unlock()
 	b.present[s.reader] = s
+	b.watchReader(s.reader, s.name)
 	return s, s.ticket, nil
+}
+
+// weight is the memory that a connection takes while it is idle, the protocol's part and the transport's included.
+func (h *Hello) weight() int64 {
+	const connectionBytes, willBytes = 1792, 192
+	bytes := connectionBytes + len(h.Name)
+	if h.Will != nil {
+		bytes += willBytes + h.Will.Message.Size()
+	}
+	return int64(bytes)
+}
+
+func (b *Broker) admit(hello *Hello) error {
+	// A few always get in, so that a broker whose stored subscriptions outgrow a lowered limit can still be drained.
+	const alwaysAdmitted = 16
+	switch {
+	case b.options.MaxConnections > 0 && len(b.named) >= b.options.MaxConnections:
+		return ErrConnections
+	case len(b.named) >= alwaysAdmitted && !b.budget.Admits(hello.weight()):
+		return ErrNoMemory
+	default:
+		return nil
+	}
+}
+
+// keep charges state that goes when the session leaves.
+func (s *Session) keep(bytes int64) {
+	s.kept += bytes
+	s.broker.budget.Keep(bytes)
+}
+
+// charge brings the budget up to date with the session's buffers.
+func (s *Session) charge() {
+	p := &s.producer
+	bytes := int64(p.parkedBytes + 2*cap(p.receipts) + s.consumer.flights.bytes() + s.client.Footprint())
+	if bytes != s.charged {
+		s.broker.budget.Charge(bytes - s.charged)
+		s.charged = bytes
+	}
 }
 
 // recordToResume returns the stored session that hello goes on with, or else the commit that ended it, if any.
@@ -132,6 +186,7 @@ func (s *Session) restore(r *sessionRecord) error {
 	s.openCursor()
 	for _, sub := range o.subscriptions {
 		s.subscriptions.put(sub)
+		s.keep(sub.weight())
 		s.joinGroup(sub)
 	}
 	return nil
@@ -150,12 +205,19 @@ func (s *Session) apply(change *Change) {
 // Resumed reports whether the session goes on from an earlier connection.
 func (s *Session) Resumed() bool { return s.resumed }
 
+// Expiry returns how long the session will outlive the connection, which may be less than was asked for.
+func (s *Session) Expiry() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.expiry
+}
+
 // SetExpiry changes how long the session will outlive the connection. One that began with none cannot gain one.
 func (s *Session) SetExpiry(expiry time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.durable {
-		s.expiry = expiry
+		s.expiry = s.broker.mayStayAway(s.name, expiry)
 	}
 }
 
@@ -179,24 +241,27 @@ func (s *Session) leave(saidGoodbye bool) {
 	delete(b.present, s.reader)
 	b.routing.Unlock()
 
+	s.countSlow()
 	r := s.record()
 	r.Flights, r.Replays = s.stopConsuming()
 	o := &owned{
 		subscriptions: slices.Collect(maps.Values(s.subscriptions.byKey)),
-		receipts:      slices.Collect(maps.Keys(s.producer.receipts)),
+		receipts:      s.producer.receipts,
 		flights:       s.consumer.flights.records(ExactlyOnce),
 	}
-	s.producer = producer{}
+	s.stopProducing()
+	b.budget.Keep(-s.kept)
+	b.budget.Charge(-s.charged)
 	if saidGoodbye {
 		r.Will = nil
 	}
 	switch {
 	case !s.durable && s.will == nil:
 		var change Change
-		if b.removeSession(s.reader, false, o, &change); s.consumer.cursor != nil || len(change.Forgets) > 1 {
+		if b.removeSession(s.name, s.reader, false, o, &change); s.consumer.cursor != nil || len(change.Forgets) > 1 {
 			b.store.Apply(&change)
 		}
-	case b.stopped:
+	case b.stopped.Load():
 		b.store.Apply(&Change{Records: []Record{record(prefixSession+s.name, r)}})
 	default:
 		r.Present, r.Left = false, b.clock.Now()
@@ -212,5 +277,6 @@ func (s *Session) Resume(synced Ticket) {
 	if !s.left {
 		s.unpark()
 		s.pump(synced)
+		s.charge()
 	}
 }

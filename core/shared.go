@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // group is a shared subscription. It is a reader of its own, so its backlog belongs to no
@@ -21,6 +22,8 @@ type group struct {
 	returned []Seq // ascending
 	present  []*member
 	turn     int
+	stalled  []*member
+	woken    atomic.Bool
 
 	// wakeMu guards only dispatcher, because the store wakes the group while it holds locks that reading takes.
 	wakeMu     sync.Mutex
@@ -44,8 +47,18 @@ func (b *Broker) newGroup(name string, reader ReaderID) *group {
 	g := &group{name: name, reader: reader}
 	g.cursor = b.store.Cursor(reader, g)
 	b.groupsNamed[name], b.groups[reader] = g, g
-	b.routes.Put(g.filter(), route{reader: reader, kind: toGroup})
+	b.putRoute(g.filter(), route{reader: reader, kind: toGroup})
+	b.budget.Keep(g.weight())
+	share, _, _ := strings.Cut(name, "/")
+	b.watchReader(reader, groupOwner(share))
 	return g
+}
+
+func groupOwner(name string) string { return "$share/" + name }
+
+func (g *group) weight() int64 {
+	const fixedBytes = 640
+	return fixedBytes + int64(len(g.name))
 }
 
 func (g *group) filter() string {
@@ -85,7 +98,10 @@ func (b *Broker) expel(sub *Subscription, durable bool, change *Change) {
 		change.Records = append(change.Records, Record{Key: prefixGroup + g.name})
 	}
 	if g.members == 0 {
-		b.routes.Remove(g.filter(), uint64(g.reader))
+		b.deleteRoute(g.filter(), g.reader)
+		b.budget.Keep(-g.weight())
+		b.unwatchReader(g.reader)
+		b.drops.noteEnded(g.reader, groupOwner(g.name))
 		delete(b.groupsNamed, g.name)
 		delete(b.groups, g.reader)
 		g.cursor.Close()
@@ -95,6 +111,7 @@ func (b *Broker) expel(sub *Subscription, durable bool, change *Change) {
 
 // Wake has one member hand out the group's new messages.
 func (g *group) Wake() {
+	g.woken.Store(true)
 	g.wakeMu.Lock()
 	defer g.wakeMu.Unlock()
 	if g.dispatcher != nil {

@@ -1,9 +1,24 @@
 package core
 
-import "errors"
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"time"
+)
 
 // ReaderID names one consumer of the log. Once anything has been synced after it was made, no later run reuses it.
 type ReaderID uint64
+
+// NamedReaders returns the first of four consecutive readers that belong to a name. They need no
+// record, so no damage to one can orphan their backlog. NewReader never reaches so high.
+func NamedReaders(name string) ReaderID {
+	sum := sha256.Sum256([]byte(name))
+	return ReaderID(binary.BigEndian.Uint64(sum[:])>>4<<2) | FirstNamedReader
+}
+
+// FirstNamedReader is the lowest reader that NamedReaders can return.
+const FirstNamedReader ReaderID = 1 << 62
 
 // Seq is a message's place in the log.
 type Seq uint64
@@ -86,14 +101,18 @@ const (
 	Plenty Room = iota
 	// Full means that only the reserve is left, for what helps the store drain.
 	Full
-	// Exhausted means that the reserve is spent too, or that writes are failing.
+	// Exhausted means that the reserve is spent too.
 	Exhausted
+	// Failing means that the disk takes no writes at all.
+	Failing
 )
 
 // Entry is a message read from the log. Its memory never changes, so it may be kept.
 type Entry struct {
 	Message
 	Seq Seq
+	// Lapsed is set if the message has expired for good: no restart, whatever its clock, brings it back behind its successors.
+	Lapsed bool
 }
 
 // Backlog is what a reader has not yet released.
@@ -118,11 +137,41 @@ type Cursor interface {
 	Close()
 }
 
+// Limit bounds the messages of some readers, of some topics, or if it names neither, of the whole store.
+type Limit struct {
+	// Readers are counted together, and listed with the one that has the oldest messages first.
+	Readers []ReaderID
+	// Filter selects topics. A message counts once, however many readers hold it.
+	Filter string
+	// MaxBytes counts messages before compression; zero is no bound. The whole store's bound is its Room.
+	MaxBytes int64
+	// DropOldest has the store keep to the bound itself. Otherwise that is left to producers.
+	DropOldest bool
+	// MaxAge, if not zero, has older messages dropped.
+	MaxAge time.Duration
+}
+
+// MaxFilterLimits is how many limits may have a Filter.
+const MaxFilterLimits = 16
+
+// Meter watches a Limit.
+type Meter interface {
+	// Over reports whether producers should add no more, as of the last commit.
+	Over() bool
+	// Await wakes w when Over may have become false.
+	Await(w Waker)
+	Close()
+}
+
+// ErrNotYet reports a message that cannot be read just now, mostly a large one that has to wait for
+// others to leave memory. It is no fault, and a cursor's waker is woken when it is worth trying again.
+var ErrNotYet = errors.New("the message cannot be read yet")
+
 // Store is the log and the state that a broker keeps. It is safe for concurrent use.
 type Store interface {
 	Clock() *Clock
 	NewReader() ReaderID
-	// KeepOnly forgets every reader made so far but these, which ascend.
+	// KeepOnly forgets every reader made so far but these, which ascend. Named readers stay.
 	KeepOnly(readers []ReaderID)
 
 	// Apply adds a change to the open commit, without waiting, and returns the commit's ticket.
@@ -135,9 +184,22 @@ type Store interface {
 
 	// Congested reports whether the open commit is as large as it should get. If so, w is woken when it is not.
 	Congested(w Waker) bool
+	// Swamped is Congested for an open commit several times that size.
+	Swamped(w Waker) bool
 	Room() Room
 	// AwaitRoom wakes w once there is more room than had.
 	AwaitRoom(had Room, w Waker)
+	// AwaitFull wakes w once there is less than Plenty.
+	AwaitFull(w Waker)
+	// Forsake stops w from waiting for room, here or on a Meter.
+	Forsake(w Waker)
+
+	// Limit starts to watch a limit. A reader may be in only one.
+	Limit(Limit) Meter
+	// OnDrop sets what is called when the store takes messages from a reader that has not released them.
+	OnDrop(func(reader ReaderID, reason DropReason, messages int64))
+	// Shares visits, in order, the readers that have sealed messages, with the part of all such bytes that each holds.
+	Shares(visit func(reader ReaderID, held Backlog, share float64)) error
 
 	// Cursor opens a reader. A reader has at most one open cursor.
 	Cursor(ReaderID, Waker) Cursor

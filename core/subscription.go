@@ -34,10 +34,14 @@ const (
 )
 
 // Subscribe adds a subscription, or replaces the one with the same filter and share.
-// It holds once the ticket is synced.
-func (s *Session) Subscribe(sub Subscription, when Replay) Ticket {
+// It holds once the ticket is synced. An error is a refusal at a limit.
+func (s *Session) Subscribe(sub Subscription, when Replay) (Ticket, error) {
+	if err := s.admitSubscription(&sub); err != nil {
+		return 0, err
+	}
 	ticket, _ := s.resubscribe(sub.key(), func(existed bool, change *Change) {
 		s.subscriptions.put(sub)
+		s.keep(sub.weight())
 		if s.durable {
 			change.Records = append(change.Records, record(ownedKey(s.reader, ownedSubscription, sub.key()), &sub))
 		}
@@ -50,7 +54,31 @@ func (s *Session) Subscribe(sub Subscription, when Replay) Ticket {
 			s.consumer.replays = append(s.consumer.replays, replay{Filter: sub.Filter})
 		}
 	})
-	return ticket
+	return ticket, nil
+}
+
+// weight is the memory that a subscription takes in a present session.
+func (sub *Subscription) weight() int64 {
+	const fixedBytes = 480
+	return fixedBytes + 3*int64(len(sub.Filter)+len(sub.Share))
+}
+
+func (s *Session) admitSubscription(sub *Subscription) error {
+	// Subscriptions leave this much, so that they can never be what keeps their own clients from connecting.
+	const forConnections = 256 << 10
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, replaces := s.subscriptions.byKey[sub.key()]
+	switch most := s.broker.options.MaxSubscriptions; {
+	case replaces:
+		return nil
+	case most > 0 && len(s.subscriptions.byKey) >= most:
+		return ErrSubscriptions
+	case !s.broker.budget.Admits(sub.weight() + topic.MostBytes(sub.Filter) + forConnections):
+		return ErrNoMemory
+	default:
+		return nil
+	}
 }
 
 // Unsubscribe removes a subscription. Messages already stored for it are still delivered.
@@ -79,6 +107,9 @@ func (s *Session) resubscribe(key string, replace func(existed bool, change *Cha
 	defer b.routing.Unlock()
 	var change Change
 	old, existed := s.subscriptions.remove(key)
+	if existed {
+		s.keep(-old.weight())
+	}
 	if existed && old.Share == "" {
 		b.removeRoute(s.reader, s.durable, &old, &change)
 		s.consumer.replays = slices.DeleteFunc(s.consumer.replays, func(r replay) bool { return r.Filter == old.Filter })
@@ -94,6 +125,9 @@ func (s *Session) resubscribe(key string, replace func(existed bool, change *Cha
 	s.consumer.replayAfter = s.ticket
 	return s.ticket, existed
 }
+
+// ownKey stands for the reader in an index that holds only one.
+const ownKey = 1
 
 // subscriptions are one session's. The log records only who gets a message; how is worked out here on delivery.
 type subscriptions struct {
@@ -112,7 +146,7 @@ func (s *subscriptions) put(sub Subscription) {
 	s.byKey[sub.key()] = sub
 	s.known = s.known && s.index != nil
 	if s.known && sub.Share == "" {
-		s.index.Put(sub.Filter, routeOf(0, false, &sub))
+		s.index.Put(sub.Filter, routeOf(ownKey, false, &sub))
 	}
 }
 
@@ -120,7 +154,7 @@ func (s *subscriptions) remove(key string) (Subscription, bool) {
 	sub, found := s.byKey[key]
 	delete(s.byKey, key)
 	if found && s.index != nil && sub.Share == "" {
-		s.index.Remove(sub.Filter, 0)
+		s.index.Remove(sub.Filter, ownKey)
 	}
 	return sub, found
 }
@@ -129,7 +163,7 @@ func (s *subscriptions) survey() {
 	s.known = true
 	first, differ := true, false
 	for _, sub := range s.byKey {
-		if r := routeOf(0, false, &sub); sub.Share == "" {
+		if r := routeOf(ownKey, false, &sub); sub.Share == "" {
 			differ = differ || r.id != 0 || !first && (r.qos != s.uniform.qos || r.keepRetain != s.uniform.keepRetain)
 			s.uniform, first = r, false
 		}
@@ -140,7 +174,7 @@ func (s *subscriptions) survey() {
 	s.index = &topic.Index[route]{}
 	for _, sub := range s.byKey {
 		if sub.Share == "" {
-			s.index.Put(sub.Filter, routeOf(0, false, &sub))
+			s.index.Put(sub.Filter, routeOf(ownKey, false, &sub))
 		}
 	}
 }

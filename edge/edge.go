@@ -4,6 +4,7 @@ package edge
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"slices"
 	"sync"
@@ -37,12 +38,12 @@ func Open(cfg config.Config, options Options) (*Broker, error) {
 }
 
 func (b *Broker) open(cfg *config.Config, options *Options) error {
-	logger := options.Logger
+	logger, budget := options.Logger, core.NewBudget(cfg.Budget(), cfg.Limits.MessageSize)
 	stages, err := b.loadPlugins(cfg, logger)
 	if err != nil {
 		return err
 	}
-	log, err := openStore(cfg, options)
+	log, err := openStore(cfg, options, budget)
 	if err != nil {
 		return err
 	}
@@ -56,11 +57,7 @@ func (b *Broker) open(cfg *config.Config, options *Options) error {
 		}
 		b.mqttAddr = listener.Addr()
 	}
-	var feeds []core.FeedSpec
-	for _, spec := range cfg.Bridges {
-		feeds = append(feeds, core.FeedSpec{Name: spec.Name, Filters: spec.Forward})
-	}
-	if b.core, err = core.Open(log, feeds, logger); err != nil {
+	if b.core, err = core.Open(log, brokerOptions(cfg, budget, logger)); err != nil {
 		if listener != nil {
 			err = errors.Join(err, listener.Close())
 		}
@@ -69,7 +66,7 @@ func (b *Broker) open(cfg *config.Config, options *Options) error {
 	for i := range cfg.Bridges {
 		b.bridges = append(b.bridges, startBridge(b.core, cfg, &cfg.Bridges[i], stages[i], options))
 	}
-	server := transport.NewServer(core.NewBudget(outputBudget(cfg)), logger)
+	server := transport.NewServer(budget, logger)
 	b.undo = append(b.undo, func() error {
 		b.core.Stop()
 		server.Close()
@@ -87,6 +84,18 @@ func (b *Broker) open(cfg *config.Config, options *Options) error {
 	return nil
 }
 
+func brokerOptions(cfg *config.Config, budget *core.Budget, logger *slog.Logger) core.Options {
+	options := core.Options{
+		Budget: budget, Store: cfg.Limits.Policy, Quotas: cfg.Quotas, KeepAbsent: cfg.Limits.KeepAbsent,
+		MaxConnections: cfg.Limits.Connections, MaxSubscriptions: cfg.Limits.Subscriptions, Logger: logger,
+	}
+	for i := range cfg.Bridges {
+		spec := &cfg.Bridges[i]
+		options.Feeds = append(options.Feeds, core.FeedSpec{Name: spec.Name, Filters: spec.Forward, Policy: spec.Policy})
+	}
+	return options
+}
+
 // MQTTAddr returns the MQTT listener's address, or nil if it is off.
 func (b *Broker) MQTTAddr() net.Addr { return b.mqttAddr }
 
@@ -101,6 +110,9 @@ func (b *Broker) Bridges() []bridge.Status {
 
 // Drops returns how many messages have been dropped since the start, by owner and reason.
 func (b *Broker) Drops() map[core.DropKey]int64 { return b.core.Drops() }
+
+// Holders returns the clients and bridges that hold most of the store, largest first.
+func (b *Broker) Holders() ([]core.Holder, error) { return b.core.Holders() }
 
 // Close disconnects the clients, stops the bridges and syncs the store. Calling it again does nothing more.
 func (b *Broker) Close() error {

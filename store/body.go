@@ -6,6 +6,8 @@ import (
 	"sync"
 	"unsafe"
 	"weak"
+
+	"github.com/sluicemq/sluice/core"
 )
 
 // chunkBytes is the size of the pieces of a large payload, before compression.
@@ -28,10 +30,9 @@ func (l *Log) writeBody(b body) error {
 	for i := range b.ref.chunks() {
 		packed = l.packer.encoder.EncodeAll(b.payload[i*chunkBytes:min((i+1)*chunkBytes, b.ref.size)], packed[:0])
 		batch.Set(key(kindChunk, b.ref.id, i), packed)
-		if err := l.kv.Write(&batch, false); err != nil {
+		if err := l.write(&batch, false); err != nil {
 			return err
 		}
-		l.space.wrote(batch.Size())
 		batch.reset()
 	}
 	l.bodies.remember(b.ref.id, b.payload)
@@ -41,29 +42,39 @@ func (l *Log) writeBody(b body) error {
 var errBodySize = errors.New("its chunks do not add up")
 
 // loadBody returns a large payload. Readers that want the same one at the same time share it.
-func (l *Log) loadBody(ref bodyRef) ([]byte, error) {
+// If there is no memory for it yet, w is woken when there is.
+func (l *Log) loadBody(ref bodyRef, w core.Waker) ([]byte, error) {
 	if payload := l.bodies.recall(ref); payload != nil {
 		return payload, nil
 	}
-	payload := make([]byte, 0, ref.size)
-	var chunk []byte
-	var unpackErr error
-	err := l.kv.Scan(key(kindChunk, ref.id), key(kindChunk, ref.id+1), func(_, packed []byte) bool {
-		if chunk, unpackErr = l.packer.decoder.DecodeAll(packed, chunk[:0]); len(chunk) > cap(payload)-len(payload) {
-			unpackErr = errBodySize
-			return false
-		}
-		payload = append(payload, chunk...)
-		return unpackErr == nil
-	})
-	if uint64(len(payload)) != ref.size {
-		unpackErr = cmp.Or(unpackErr, errBodySize)
+	payload := l.memory.Borrow(int(ref.size), core.ForDraining, w)
+	if payload == nil {
+		return nil, core.ErrNotYet
 	}
-	if err = cmp.Or(err, damaged("a large payload", unpackErr)); err != nil {
+	if err := l.readBody(ref, func(chunk []byte) { payload = append(payload, chunk...) }); err != nil {
 		return nil, err
 	}
 	l.bodies.remember(ref.id, payload)
 	return payload, nil
+}
+
+// readBody visits the chunks of a large payload, which never come to more than its size.
+func (l *Log) readBody(ref bodyRef, visit func(chunk []byte)) error {
+	var chunk []byte
+	var unpackErr error
+	size := uint64(0)
+	err := l.kv.Scan(key(kindChunk, ref.id), key(kindChunk, ref.id+1), func(_, packed []byte) bool {
+		chunk, unpackErr = l.packer.decoder.DecodeAll(packed, chunk[:0])
+		if size += uint64(len(chunk)); unpackErr != nil || size > ref.size {
+			return false
+		}
+		visit(chunk)
+		return true
+	})
+	if size != ref.size {
+		unpackErr = cmp.Or(unpackErr, errBodySize)
+	}
+	return cmp.Or(err, damaged("a large payload", unpackErr))
 }
 
 // bodyCache finds large payloads that are still in memory for some other reason. It keeps none alive.

@@ -38,7 +38,7 @@ type commit struct {
 	forgets   set
 	values    map[string][]byte // records and retained messages by full key; nil deletes
 	payloads  map[uint64][]byte // large payloads by body id
-	cursors   []*cursor         // to open or close
+	tasks     []func() error    // for the committer to do once the commit is synced; doing one twice is harmless
 	weight    int               // bytes held beside data
 }
 
@@ -51,8 +51,8 @@ func newCommit() *commit {
 
 func (c *commit) reset() {
 	clear(c.grants)
-	clear(c.cursors)
-	c.data, c.ends, c.grants, c.cursors = recycle(c.data), c.ends[:0], c.grants[:0], c.cursors[:0]
+	clear(c.tasks)
+	c.data, c.ends, c.grants, c.tasks = recycle(c.data), c.ends[:0], c.grants[:0], c.tasks[:0]
 	c.transfers, c.releases = emptied(c.transfers), emptied(c.releases)
 	c.values, c.payloads = emptied(c.values), emptied(c.payloads)
 	c.forgets, c.weight = nil, 0

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,17 +13,14 @@ import (
 // fills, so commits grow as the disk slows.
 func (l *Log) commitLoop() {
 	defer close(l.stopped)
-	for {
+	for last := false; !last && l.closeErr == nil; {
 		select {
 		case <-l.kick:
 		case <-l.closing:
-			l.closeErr = l.commitNext()
-			return
+			// The last commit is written even if it is empty, to record the time.
+			last, l.syncing = true, syncing{due: 1}
 		}
-		if l.closeErr = l.commitNext(); l.closeErr != nil {
-			return
-		}
-		if len(l.forgotten)+len(l.thinned) > 0 {
+		if l.closeErr = l.commitNext(); len(l.forgotten)+len(l.thinned)+len(l.limits.purges) > 0 || l.sealNext {
 			l.hurry()
 		}
 	}
@@ -30,38 +28,117 @@ func (l *Log) commitLoop() {
 
 // commitNext writes the open commit. It fails only if the disk is failing when the log is closed.
 func (l *Log) commitNext() error {
-	c, counters := l.takeCommit()
+	c := l.takeCommit()
 	w := &l.writer
-	defer w.reset()
-
 	var edits *ledger
-	if err := l.persevere(func() (err error) { edits, err = l.editClaims(c); return err }); err != nil {
+	err := l.persevere(func() (err error) {
+		if err = l.repairIfNeeded(); err == nil {
+			err = l.enforceLimits(c)
+		}
+		if err == nil {
+			edits, err = l.editClaims(c)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	l.applyInMemory(c, edits)
-	sealing := l.tail.due()
-	l.fillBatch(w, c, edits, sealing)
-	if w.batch.Size() > 0 {
-		counters.segment, counters.stamp = l.nextSegment, l.clock.Stamp()
-		l.addHead(w, counters)
-		if err := l.persevere(func() error { return l.writeBatch(w) }); err != nil {
+	sealing := l.tail.due() || l.sealNext
+	l.sealNext = false
+	if err := l.fillBatch(w, c, edits, sealing); err != nil {
+		return err
+	}
+	if sync, due := l.syncing.plan(l.timeWanted.Swap(false) || w.batch.Size() > 0 || l.clockStepped(), l.clock); due {
+		l.addHead(w)
+		if err := l.persevere(func() error { return l.writeBatch(w, sync) }); err != nil {
 			return err
 		}
 	}
+	w.reset()
+	l.syncedTime.Store(int64(l.stamped.Steady))
 	l.publish(sealing)
-	l.finishCommit(c)
-	if err := l.persevere(func() error { return l.switchCursors(c.cursors) }); err != nil {
-		return err
-	}
 	l.reviewSpace()
+	l.reviewLimits()
+	l.reportDrops()
+	l.finishCommit(c)
+	for _, task := range c.tasks {
+		if err := l.persevere(func() error { return l.repairThen(task) }); err != nil {
+			return err
+		}
+	}
 	c.reset()
 	l.spare = c
+	l.setAlarm()
 	return nil
+}
+
+// syncing decides which writes are synced.
+type syncing struct {
+	every time.Duration
+	due   core.Millis // zero unless something is written and not synced
+}
+
+// plan reports whether a commit has to be synced, and whether it has to be written at all.
+func (s *syncing) plan(hasContent bool, clock *core.Clock) (sync, write bool) {
+	switch {
+	case s.due != 0 && (s.every == 0 || clock.Now() >= s.due):
+		s.due = 0
+		return true, true
+	case hasContent && s.every > 0 && s.due == 0:
+		s.due = clock.Now().Add(s.every)
+	}
+	return s.every == 0, hasContent
+}
+
+func (l *Log) setAlarm() {
+	at := earlier(earlier(l.syncing.due, l.limits.due), l.clock.Now().Add(clockWatch))
+	if l.space.level != core.Plenty {
+		at = earlier(at, l.clock.Now().Add(lazyDelay))
+	}
+	l.alarm.Reset(at.Sub(l.clock.Now()))
+}
+
+// clockWatch is how often an idle log looks for a step of the wall clock, and the least that counts as one.
+const clockWatch = 10 * time.Second
+
+// clockStepped reports whether the stored time is out of date. The next start would take a step for time spent switched off.
+func (l *Log) clockStepped() bool {
+	now := l.clock.Stamp()
+	return (now.Wall - now.Steady).Sub(l.stamped.Wall-l.stamped.Steady).Abs() > clockWatch
+}
+
+// earlier treats zero as never.
+func earlier(a, b core.Millis) core.Millis {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// drop is messages that the store has taken from a reader.
+type drop struct {
+	reader   core.ReaderID
+	reason   core.DropReason
+	messages int64
+}
+
+func (l *Log) reportDrops() {
+	if len(l.tail.drops) == 0 {
+		return
+	}
+	l.mu.Lock()
+	report := l.onDrop
+	l.mu.Unlock()
+	for _, d := range l.tail.drops {
+		report(d.reader, d.reason, d.messages)
+	}
+	l.tail.drops = nil
 }
 
 // editClaims does all of a commit's reading, before anything is changed.
 func (l *Log) editClaims(c *commit) (*ledger, error) {
-	if len(c.transfers)+len(c.releases)+len(c.forgets)+len(l.forgotten)+len(l.thinned) == 0 {
+	if len(c.transfers)+len(c.releases)+len(c.forgets)+len(l.forgotten)+len(l.thinned)+len(l.limits.purges) == 0 {
 		return nil, nil
 	}
 	edits := l.newLedger()
@@ -81,6 +158,10 @@ func (l *Log) editClaims(c *commit) (*ledger, error) {
 	if err != nil {
 		return nil, err
 	}
+	purges, err := edits.purge(l.limits.purges)
+	if err != nil {
+		return nil, err
+	}
 	thinned := slices.Concat(l.thinned, edits.thinned)
 	slices.Sort(thinned)
 	thinned = slices.Compact(thinned)
@@ -90,7 +171,8 @@ func (l *Log) editClaims(c *commit) (*ledger, error) {
 			return nil, err
 		}
 	}
-	l.forgotten, l.thinned = forgotten, thinned
+	l.forgotten, l.thinned, l.limits.purges = forgotten, thinned, purges
+	l.tail.drops = append(l.tail.drops, edits.drops...)
 	return edits, nil
 }
 
@@ -108,7 +190,7 @@ func (l *Log) applyInMemory(c *commit, edits *ledger) {
 	l.tail.apply(c)
 }
 
-func (l *Log) fillBatch(w *writer, c *commit, edits *ledger, sealing bool) {
+func (l *Log) fillBatch(w *writer, c *commit, edits *ledger, sealing bool) error {
 	t := &l.tail
 	if edits != nil {
 		edits.write(w)
@@ -123,7 +205,9 @@ func (l *Log) fillBatch(w *writer, c *commit, edits *ledger, sealing bool) {
 	}
 	switch {
 	case sealing:
-		l.seal(w)
+		if err := l.seal(w); err != nil {
+			return err
+		}
 	case t.touchedStored && (len(t.commits) > 0 || slices.ContainsFunc(c.grants, func(g grant) bool { return g.durable })):
 		w.setCommit(l.nextCommit, c)
 		t.noteStored(l.nextCommit)
@@ -134,19 +218,21 @@ func (l *Log) fillBatch(w *writer, c *commit, edits *ledger, sealing bool) {
 	}
 	w.deleteBodies(t.deadBodies...)
 	t.deadCommits, t.deadBodies, t.touchedStored = t.deadCommits[:0], nil, false
+	return nil
 }
 
-func (l *Log) writeBatch(w *writer) error {
+func (l *Log) writeBatch(w *writer, sync bool) error {
 	for _, b := range w.bodies {
 		if err := l.writeBody(b); err != nil {
 			return err
 		}
 	}
-	if err := l.kv.Write(&w.batch, true); err != nil {
-		return err
-	}
-	l.space.wrote(w.batch.Size())
-	return nil
+	return l.write(&w.batch, sync)
+}
+
+func (l *Log) write(batch *Batch, sync bool) error {
+	l.space.written += int64(batch.Size())
+	return l.kv.Write(batch, sync)
 }
 
 // publish shows cursors what has just been synced.
@@ -176,14 +262,17 @@ func (l *Log) persevere(operation func() error) error {
 		if err == nil {
 			if pause > 0 {
 				l.logger.Info("the store works again")
-				l.setFailure(nil)
+				l.setRoom(l.space.level)
 			}
 			return nil
 		}
-		if pause == 0 {
+		if errors.Is(err, ErrDamaged) && !l.health.suspect {
+			l.logger.Error("found damage in the store", "error", err)
+			l.health.suspect = true
+		} else if pause == 0 {
 			l.logger.Error("the store is failing; producers wait until it works", "error", err)
 		}
-		l.setFailure(err)
+		l.setRoom(core.Failing)
 		pause = min(cmp.Or(2*pause, shortest), longest)
 		select {
 		case <-time.After(pause):
@@ -208,8 +297,8 @@ func (l *Log) finishCommit(c *commit) {
 	l.spareWaiters = due[:0]
 }
 
-// takeCommit starts a new open commit, and returns the old one and the counters as of its end.
-func (l *Log) takeCommit() (*commit, head) {
+// takeCommit starts a new open commit, and returns the old one.
+func (l *Log) takeCommit() *commit {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.open
@@ -223,30 +312,8 @@ func (l *Log) takeCommit() (*commit, head) {
 	case <-l.kick:
 	default:
 	}
-	l.congested.Store(false)
+	l.openBytes.Store(0)
 	l.congestion.wakeAll()
-	return c, head{seq: c.end(), reader: l.nextReader, body: l.nextBody}
-}
-
-// wakeList holds each waker once, and wakes them in the order they came.
-type wakeList struct {
-	order   []core.Waker
-	present map[core.Waker]struct{}
-}
-
-func (w *wakeList) add(waker core.Waker) {
-	if _, found := w.present[waker]; found {
-		return
-	}
-	if w.present == nil {
-		w.present = map[core.Waker]struct{}{}
-	}
-	w.order, w.present[waker] = append(w.order, waker), struct{}{}
-}
-
-func (w *wakeList) wakeAll() {
-	for _, waker := range w.order {
-		waker.Wake()
-	}
-	*w = wakeList{}
+	l.counters = head{seq: c.end(), reader: l.nextReader, body: l.nextBody}
+	return c
 }

@@ -14,7 +14,6 @@ type cursor struct {
 	waker core.Waker
 
 	reader *reader // nil unless open; guarded by Log.view
-	closed bool    // guarded by Log.mu
 
 	// The claim last read, which has all the reader's sealed messages from claimFrom to its own end.
 	claim     *claim
@@ -24,41 +23,33 @@ type cursor struct {
 // Cursor implements core.Store.
 func (l *Log) Cursor(id core.ReaderID, w core.Waker) core.Cursor {
 	c := &cursor{log: l, id: id, waker: w}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.open.cursors = append(l.open.cursors, c)
-	l.hurry()
+	l.later(func() error {
+		err := l.recount(id, func(r *reader) { r.cursor, c.reader = c, r })
+		if err == nil {
+			w.Wake()
+		}
+		return err
+	})
 	return c
 }
 
 func (c *cursor) Close() {
 	l := c.log
+	l.memory.Cancel(c.waker)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.closed = true
-	l.open.cursors = append(l.open.cursors, c)
+	l.open.tasks = append(l.open.tasks, func() error {
+		l.closeCursor(c)
+		return nil
+	})
 	l.commitSoon()
 }
 
-// switchCursors opens or closes each cursor. Doing so twice is harmless.
-func (l *Log) switchCursors(cursors []*cursor) error {
-	for _, c := range cursors {
-		l.mu.Lock()
-		closed := c.closed
-		l.mu.Unlock()
-		if closed {
-			l.closeCursor(c)
-		} else if err := l.openCursor(c); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (l *Log) openCursor(c *cursor) error {
+// recount works out a reader's backlog from the disk, and calls then while cursors are locked out.
+func (l *Log) recount(id core.ReaderID, then func(*reader)) error {
 	var backlog core.Backlog
 	var claimed uint64
-	err := l.scanClaims(claimKey(c.id, 0), claimKey(c.id+1, 0), func(_ core.ReaderID, held *claim) bool {
+	err := l.scanClaims(claimKey(id, 0), claimKey(id+1, 0), func(_ core.ReaderID, held *claim) bool {
 		backlog.Messages += held.seqs.count()
 		backlog.Bytes += held.bytes
 		claimed = held.seqs.end()
@@ -69,15 +60,14 @@ func (l *Log) openCursor(c *cursor) error {
 	}
 	l.view.Lock()
 	defer l.view.Unlock()
-	r := l.tail.reader(c.id)
+	r := l.tail.reader(id)
 	for seq := range r.pending.members(everything) {
 		backlog.Messages++
 		backlog.Bytes += l.tail.slot(seq).size()
 	}
-	r.cursor, r.backlog, c.reader = c, backlog, r
-	r.claimed, r.given = claimed, max(claimed, r.given)
+	r.backlog, r.claimed, r.given = backlog, claimed, max(claimed, r.given)
 	r.syncedClaimed, r.syncedGiven = r.claimed, r.given
-	c.waker.Wake()
+	then(r)
 	return nil
 }
 
@@ -108,18 +98,45 @@ func (c *cursor) Read(from core.Seq, into []core.Entry) (int, error) {
 			c.readClaims(span{next, claimed}, &b)
 		}
 		if b.body.size > 0 {
-			if into[0].Payload, b.err = c.log.loadBody(b.body); b.err != nil {
+			if into[0].Payload, b.err = c.log.loadBody(b.body, c.waker); b.err != nil {
 				b.count = 0
 			}
 		}
 		if b.count > 0 {
-			return b.count, nil
+			return c.markLapsed(into[:b.count])
+		}
+		if errors.Is(b.err, ErrDamaged) {
+			// Or the message has just been dropped under this reader: only the committer can tell.
+			c.claim = nil
+			c.log.suspectMessage(c, next)
+			return 0, core.ErrNotYet
 		}
 		if b.err != nil || next >= claimed {
 			return 0, b.err
 		}
 		next = claimed
 	}
+}
+
+// markLapsed returns how many entries may be handed out. It stops at one that has expired by a time that is not on disk yet.
+func (c *cursor) markLapsed(entries []core.Entry) (int, error) {
+	l := c.log
+	for i := range entries {
+		e := &entries[i]
+		if e.Lapsed = e.Expires != 0 && e.Expired(core.Millis(l.syncedTime.Load())); e.Lapsed || e.Expires == 0 || !e.Expired(l.clock.Now()) {
+			continue
+		}
+		if clear(entries[i:]); i > 0 {
+			return i, nil
+		}
+		l.timeWanted.Store(true)
+		l.later(func() error {
+			c.waker.Wake()
+			return nil
+		})
+		return 0, core.ErrNotYet
+	}
+	return len(entries), nil
 }
 
 // filling is one call's result in the making. A message with a body comes alone, so that only one is loaded at a time.
@@ -178,7 +195,7 @@ func (c *cursor) readClaims(bounds span, b *filling) {
 			return
 		}
 	}
-	s, err := c.log.segment(c.claim.segment)
+	s, err := c.log.cachedSegment(c.claim.segment)
 	if err != nil {
 		c.claim, b.err = nil, err
 		return

@@ -13,6 +13,7 @@ const (
 	kindCommit   byte = 'C' // commit number
 	kindEpoch    byte = 'E' // first sequence number of a run
 	kindIntent   byte = 'I' // body that nothing refers to yet
+	kindSealing  byte = 'J' // present while claims are written ahead of their segments
 	kindClaim    byte = 'K' // reader, position
 	kindHolders  byte = 'M' // segment number
 	kindBodyOf   byte = 'N' // topic whose retained message has a body

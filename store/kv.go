@@ -22,6 +22,8 @@ type KV interface {
 	Scan(low, high []byte, visit func(key, value []byte) bool) error
 	// Usage returns the bytes taken up, overhead included.
 	Usage() int64
+	// Free returns how many more bytes the medium will take, whoever has filled it.
+	Free() int64
 	// Reclaim frees what deleted keys in a range still take up.
 	Reclaim(low, high []byte) error
 	// Losses counts the times since opening that damage has been cut out. Any key may have gone then, or gone back

@@ -2,78 +2,11 @@ package store
 
 import (
 	"cmp"
-	"encoding/binary"
+	"errors"
 	"slices"
 
 	"github.com/sluicemq/sluice/core"
-	"github.com/sluicemq/sluice/core/wire"
 )
-
-// claim is what one reader still wants from one segment. Its position is the highest sequence number
-// that the segment covers, so a reader's claims sort in log order and one seek finds a message's claim.
-type claim struct {
-	position uint64
-	segment  uint64
-	bytes    int64
-	seqs     set
-}
-
-func (c *claim) appendTo(dst []byte) []byte {
-	return c.seqs.appendTo(binary.AppendUvarint(binary.AppendUvarint(dst, c.segment), uint64(c.bytes)))
-}
-
-func decodeClaim(k, value []byte) (*claim, error) {
-	r := wire.NewReader(value)
-	c := &claim{position: keyNumber(k, 1), segment: r.Uvarint(), bytes: int64(r.Uvarint()), seqs: readSet(&r)}
-	return c, damaged("a claim", r.Err())
-}
-
-// scanClaims visits claims in key order while visit returns true.
-func (l *Log) scanClaims(low, high []byte, visit func(core.ReaderID, *claim) bool) error {
-	var decodeErr error
-	err := l.kv.Scan(low, high, func(k, value []byte) bool {
-		var c *claim
-		c, decodeErr = decodeClaim(k, value)
-		return decodeErr == nil && visit(core.ReaderID(keyNumber(k, 0)), c)
-	})
-	return cmp.Or(err, decodeErr)
-}
-
-// claimFrom returns a reader's first claim with a message at or after seq, or nil.
-func (l *Log) claimFrom(id core.ReaderID, seq uint64) (found *claim, err error) {
-	err = l.scanClaims(claimKey(id, seq), claimKey(id+1, 0), func(_ core.ReaderID, c *claim) bool {
-		if c.seqs.end() > seq {
-			found = c
-		}
-		return found == nil
-	})
-	return found, err
-}
-
-// holders says who has a claim on a segment, and what to delete with it.
-type holders struct {
-	position uint64
-	messages uint64
-	readers  set
-	bodies   []bodyRef
-}
-
-func (h *holders) appendTo(dst []byte) []byte {
-	dst = h.readers.appendTo(binary.AppendUvarint(binary.AppendUvarint(dst, h.position), h.messages))
-	for _, body := range h.bodies {
-		dst = body.appendTo(dst)
-	}
-	return dst
-}
-
-func decodeHolders(value []byte) (*holders, error) {
-	r := wire.NewReader(value)
-	h := &holders{position: r.Uvarint(), messages: r.Uvarint(), readers: readSet(&r)}
-	for r.Len() > 0 {
-		h.bodies = append(h.bodies, readBodyRef(&r))
-	}
-	return h, damaged("a segment's holders", r.Err())
-}
 
 type claimID struct {
 	reader   core.ReaderID
@@ -83,12 +16,15 @@ type claimID struct {
 // ledger edits claims on sealed segments during one commit. Nothing changes outside it
 // until write, so after a failed read the commit can start again with a new one.
 type ledger struct {
-	log     *Log
-	claims  map[claimID]*claim // as they will be; one with no seqs is deleted
-	holders map[uint64]*holders
-	changes map[core.ReaderID]*readerChange
-	thinned []uint64 // segments that may be mostly dead now
-	rewrite []rewritten
+	log        *Log
+	claims     map[claimID]*claim // as they will be; one with no seqs is deleted
+	holders    map[uint64]*holders
+	changes    map[core.ReaderID]*readerChange
+	thinned    []uint64 // segments that may be mostly dead now
+	rewrite    map[uint64][]numbered
+	deadBodies []bodyRef
+	freed      [core.MaxFilterLimits]int64
+	drops      []drop
 }
 
 // readerChange is what the edits mean for a reader's state in memory.
@@ -98,14 +34,11 @@ type readerChange struct {
 	lastClaim uint64
 }
 
-type rewritten struct {
-	number     uint64
-	records    []numbered
-	deadBodies []bodyRef
-}
-
 func (l *Log) newLedger() *ledger {
-	return &ledger{log: l, claims: map[claimID]*claim{}, holders: map[uint64]*holders{}, changes: map[core.ReaderID]*readerChange{}}
+	return &ledger{
+		log: l, claims: map[claimID]*claim{}, holders: map[uint64]*holders{},
+		changes: map[core.ReaderID]*readerChange{}, rewrite: map[uint64][]numbered{},
+	}
 }
 
 func (d *ledger) changeOf(id core.ReaderID) *readerChange {
@@ -171,25 +104,36 @@ func (d *ledger) take(id core.ReaderID, seqs set, moved func(taken *claim) error
 		if stored == nil || err != nil {
 			return err
 		}
-		c := d.edit(id, stored)
-		taken, had := &claim{position: c.position, segment: c.segment}, c.seqs.count()
-		for sp := range seqs.within(span{next, c.position + 1}) {
-			c.seqs.take(sp, &taken.seqs)
+		taken, err := d.takeFrom(id, d.edit(id, stored), seqs)
+		if taken != nil && err == nil {
+			err = moved(taken)
 		}
-		next = c.position + 1
-		if len(taken.seqs) == 0 {
-			continue
-		}
-		// A claim knows only its total size, so a part of it is sized by its share.
-		taken.bytes = c.bytes * taken.seqs.count() / had
-		c.bytes -= taken.bytes
-		change := d.changeOf(id)
-		change.backlog.Messages -= taken.seqs.count()
-		change.backlog.Bytes -= taken.bytes
-		if err := cmp.Or(moved(taken), d.moveOn(id, change, c)); err != nil {
+		if err != nil {
 			return err
 		}
+		next = stored.position + 1
 	}
+}
+
+// takeFrom removes seqs from a claim that is being edited. It returns what it took, or nil.
+func (d *ledger) takeFrom(id core.ReaderID, c *claim, seqs set) (*claim, error) {
+	if len(c.seqs) == 0 {
+		return nil, nil
+	}
+	taken, had := &claim{position: c.position, segment: c.segment}, c.seqs.count()
+	for sp := range seqs.within(span{c.seqs[0].low, c.seqs.end()}) {
+		c.seqs.take(sp, &taken.seqs)
+	}
+	if len(taken.seqs) == 0 {
+		return nil, nil
+	}
+	// A claim knows only its total size, so a part of it is sized by its share.
+	taken.bytes = c.bytes * taken.seqs.count() / had
+	c.bytes -= taken.bytes
+	change := d.changeOf(id)
+	change.backlog.Messages -= taken.seqs.count()
+	change.backlog.Bytes -= taken.bytes
+	return taken, d.moveOn(id, change, c)
 }
 
 // moveOn notes that a reader has released from claim c. If that left an earlier claim
@@ -245,7 +189,8 @@ func (d *ledger) sweep(forgotten set) (set, error) {
 		ids := forgotten[0]
 		var leaveErr error
 		err := d.log.scanClaims(claimKey(core.ReaderID(ids.low), 0), claimKey(core.ReaderID(ids.high), 0), func(id core.ReaderID, c *claim) bool {
-			d.edit(id, c).seqs = nil
+			c = d.edit(id, c)
+			d.drops, c.seqs = append(d.drops, drop{id, core.DropEnded, c.seqs.count()}), nil
 			leaveErr = d.leave(id, c.segment)
 			steps--
 			return steps > 0 && leaveErr == nil
@@ -268,36 +213,53 @@ func (d *ledger) shrink(number uint64) error {
 	if h == nil || err != nil || len(h.readers) == 0 || h.readers.count() > mostHolders {
 		return err
 	}
+	// Large payloads, and messages that count against a limit, are worth freeing however few have gone.
+	eager := len(h.bodies)+len(h.filtered) > 0
 	var wanted set
 	for id := range h.readers.members(everything) {
 		c, err := d.peek(core.ReaderID(id), h.position)
 		if c == nil || err != nil {
 			return err
 		}
-		// Large bodies are worth freeing however few messages have gone.
 		wanted.addAll(c.seqs)
-		if n := uint64(wanted.count()); n == h.messages || 2*n > h.messages && len(h.bodies) == 0 {
+		if n := uint64(wanted.count()); n >= h.messages || 2*n > h.messages && !eager {
 			return nil
 		}
 	}
-	s, err := d.log.segment(number)
-	if err != nil {
+	return d.keep(number, wanted.has)
+}
+
+// keep plans to rewrite a segment with only some of its messages, under the same numbers.
+func (d *ledger) keep(number uint64, wanted func(seq uint64) bool) error {
+	h, err := d.holdersOf(number)
+	if h == nil || err != nil || len(h.readers) == 0 {
 		return err
 	}
-	kept := rewritten{number: number}
-	var bodies []bodyRef
-	for _, e := range s.entries {
-		if record := s.record(e); wanted.has(e.seq) {
-			kept.records = append(kept.records, numbered{e.seq, record})
-			if body := recordBody(record); body.size > 0 {
-				bodies = append(bodies, body)
-			}
+	records, planned := d.rewrite[number]
+	if !planned {
+		s, err := d.log.segment(number)
+		if errors.Is(err, ErrDamaged) {
+			return nil // whoever reads it will have that dealt with
+		} else if err != nil {
+			return err
 		}
+		records = s.records()
 	}
-	kept.deadBodies = slices.DeleteFunc(h.bodies, func(b bodyRef) bool { return slices.Contains(bodies, b) })
-	h.messages, h.bodies = uint64(len(kept.records)), bodies
-	d.holders[number], d.rewrite = h, append(d.rewrite, kept)
+	records = slices.DeleteFunc(records, func(r numbered) bool { return !wanted(r.seq) })
+	d.uncount(h, 1)
+	had := h.bodies
+	h.describe(records, d.log.tail.filtered)
+	d.uncount(h, -1)
+	d.deadBodies = append(d.deadBodies, slices.DeleteFunc(had, func(b bodyRef) bool { return slices.Contains(h.bodies, b) })...)
+	d.holders[number], d.rewrite[number] = h, records
 	return nil
+}
+
+// uncount takes a segment's bytes off the limits on topics, or with a sign of -1 puts them on.
+func (d *ledger) uncount(h *holders, sign int64) {
+	for i, m := range d.log.tail.filtered {
+		d.freed[i] += sign * h.bytesOf(m)
+	}
 }
 
 // write adds the edits to the commit's batch.
@@ -306,22 +268,26 @@ func (d *ledger) write(w *writer) {
 		if len(c.seqs) == 0 {
 			w.batch.Delete(claimKey(at.reader, at.position))
 		} else {
-			w.setClaim(at.reader, c)
+			w.setClaim(&w.batch, at.reader, c)
 		}
 	}
-	for _, r := range d.rewrite {
-		w.batch.Set(key(kindSegment, r.number), w.segments.pack(d.log.packer, r.records))
-		w.garbage.note(kindSegment, r.number)
-		w.deleteBodies(r.deadBodies...)
-	}
+	w.deleteBodies(d.deadBodies...)
 	for number, h := range d.holders {
-		if len(h.readers) > 0 {
+		records, rewritten := d.rewrite[number]
+		switch {
+		case len(h.readers) == 0:
+			d.uncount(h, 1)
+			w.deleteSegment(number, h)
+		case rewritten:
+			w.setSegment(d.log.packer, number, h, records)
+			w.garbage.note(kindSegment, number)
+		default:
 			w.setHolders(number, h)
 			continue
 		}
-		w.batch.Delete(key(kindHolders, number))
-		w.batch.Delete(key(kindSegment, number))
-		w.garbage.note(kindSegment, number)
-		w.deleteBodies(h.bodies...)
+		d.log.cache.forget(number)
+	}
+	for i, m := range d.log.tail.filtered {
+		m.bytes -= d.freed[i]
 	}
 }

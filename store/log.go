@@ -3,9 +3,11 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +22,10 @@ const lazyDelay = 250 * time.Millisecond
 type Options struct {
 	// Quota bounds the key-value store's usage in bytes. Zero means no bound.
 	Quota int64
+	// SyncEvery, if not zero, has commits count as synced once written, and be really synced within that time.
+	SyncEvery time.Duration
+	// Memory is charged for large payloads that are read. Nil is no bound.
+	Memory *core.Budget
 	// Wall reads the wall clock.
 	Wall func() time.Time
 	// Random supplies the store's id and the epoch.
@@ -33,14 +39,20 @@ type Log struct {
 	clock  *core.Clock
 	logger *slog.Logger
 	packer packer
-	cache  segmentCache
-	bodies bodyCache
-	id     [16]byte
-	epochs []epoch // ascending; the last is this run's
+	memory *core.Budget
+	// retainedWaker stands in for callers of Retained, who ask again by themselves.
+	retainedWaker unheeded
+	cache         segmentCache
+	bodies        bodyCache
+	id            [16]byte
+	epochs        []epoch // ascending; the last is this run's
 
-	synced    atomic.Uint64
-	congested atomic.Bool
-	room      atomic.Uint32
+	synced atomic.Uint64
+	// syncedTime is the time in the last commit. timeWanted has the next one written even if it is empty.
+	syncedTime atomic.Int64
+	timeWanted atomic.Bool
+	openBytes  atomic.Int64
+	room       atomic.Uint32
 
 	// mu guards the producers' side.
 	mu            sync.Mutex
@@ -50,7 +62,8 @@ type Log struct {
 	waiters       [2][]core.Waker // by the parity of the ticket: at most two commits are unsynced
 	congestion    wakeList
 	awaitingRoom  wakeList
-	failure       error
+	awaitingFull  wakeList
+	onDrop        func(core.ReaderID, core.DropReason, int64)
 	lazy          bool
 	lazyTimer     *time.Timer
 
@@ -65,10 +78,18 @@ type Log struct {
 	space          space
 	nextCommit     uint64
 	nextSegment    uint64
-	epochStored    bool
+	storedEpochs   int
 	forgotten      set // readers that may still have claims
 	thinned        []uint64
 	retainedBodies map[string]bodyRef
+	limits         limits
+	syncing        syncing
+	health         health
+	sealNext       bool
+	counters       head       // as of the last commit
+	stamped        core.Stamp // the time last written
+	// alarm starts a commit when there is something to do by the clock.
+	alarm *time.Timer
 
 	kick             chan struct{}
 	closing, stopped chan struct{}
@@ -79,10 +100,28 @@ var _ core.Store = (*Log)(nil)
 
 // Open starts a log on kv, and takes it over: kv is closed with the log, or now if Open fails.
 func Open(kv KV, options Options) (*Log, error) {
+	l, err := load(kv, options)
+	if err != nil {
+		return nil, errors.Join(err, kv.Close())
+	}
+	l.lazyTimer = time.AfterFunc(lazyDelay, l.hurry)
+	l.lazyTimer.Stop()
+	l.alarm = time.AfterFunc(core.Forever, l.hurry)
+	l.reviewSpace()
+	l.hurry() // for a new store's identity, and any repair
+	go l.commitLoop()
+	return l, nil
+}
+
+// load returns a log that can be read, and that nothing writes to yet.
+func load(kv KV, options Options) (*Log, error) {
 	l := &Log{
 		kv: kv, logger: options.Logger, open: newCommit(), spare: newCommit(),
 		tail:           tail{readers: map[core.ReaderID]*reader{}},
 		space:          space{quota: options.Quota},
+		syncing:        syncing{every: options.SyncEvery},
+		memory:         cmp.Or(options.Memory, core.NewBudget(math.MaxInt64/2, 0)),
+		onDrop:         func(core.ReaderID, core.DropReason, int64) {},
 		retainedBodies: map[string]bodyRef{},
 		kick:           make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
@@ -90,14 +129,7 @@ func Open(kv KV, options Options) (*Log, error) {
 	if l.packer, err = newPacker(); err == nil {
 		err = l.restore(options)
 	}
-	if err != nil {
-		return nil, errors.Join(err, kv.Close())
-	}
-	l.lazyTimer = time.AfterFunc(lazyDelay, l.hurry)
-	l.lazyTimer.Stop()
-	l.reviewSpace()
-	go l.commitLoop()
-	return l, nil
+	return l, err
 }
 
 // Close syncs what has been applied. Nothing may use the log afterwards.
@@ -105,7 +137,8 @@ func (l *Log) Close() error {
 	close(l.closing)
 	<-l.stopped
 	l.lazyTimer.Stop()
-	l.space.stop()
+	l.alarm.Stop()
+	l.space.reclaimers.Wait()
 	l.packer.decoder.Close()
 	return errors.Join(l.closeErr, l.kv.Close())
 }
@@ -137,6 +170,8 @@ func (l *Log) KeepOnly(readers []core.ReaderID) {
 		l.open.forgets.add(span{next, uint64(id)})
 		next = uint64(id) + 1
 	}
+	// The counter is behind only if damage has set it back.
+	l.nextReader = max(l.nextReader, next)
 	l.open.forgets.add(span{next, l.nextReader})
 	l.hurry()
 }
@@ -172,17 +207,33 @@ func (l *Log) Apply(change *core.Change) core.Ticket {
 	}
 	l.applyValues(change)
 
-	switch {
-	case c.size() >= commitBytes:
-		l.congested.Store(true)
+	if l.openBytes.Store(int64(c.size())); change.Urgent || c.size() >= commitBytes {
 		l.hurry()
-	case change.Urgent:
-		l.hurry()
-	default:
+	} else {
 		l.commitSoon()
 	}
 	return c.ticket
 }
+
+// later has the committer do something once what has been applied so far is synced.
+func (l *Log) later(task func() error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.tasks = append(l.open.tasks, task)
+	l.hurry()
+}
+
+// OnDrop implements core.Store.
+func (l *Log) OnDrop(report func(core.ReaderID, core.DropReason, int64)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onDrop = report
+}
+
+type unheeded struct{ _ byte }
+
+// Wake implements core.Waker.
+func (*unheeded) Wake() {}
 
 func (l *Log) commitSoon() {
 	if !l.lazy {
@@ -218,14 +269,19 @@ func (l *Log) Notify(ticket core.Ticket, w core.Waker) {
 }
 
 // Congested implements core.Store.
-func (l *Log) Congested(w core.Waker) bool {
-	if !l.congested.Load() {
+func (l *Log) Congested(w core.Waker) bool { return l.openBeyond(commitBytes, w) }
+
+// Swamped implements core.Store.
+func (l *Log) Swamped(w core.Waker) bool { return l.openBeyond(3*commitBytes, w) }
+
+func (l *Log) openBeyond(bytes int64, w core.Waker) bool {
+	if l.openBytes.Load() < bytes {
 		return false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	// A failing store has no room, which callers deal with; this wait is for a disk that is only slow.
-	if !l.congested.Load() || l.failure != nil {
+	if l.openBytes.Load() < bytes || l.Room() == core.Failing {
 		return false
 	}
 	l.congestion.add(w)

@@ -195,7 +195,7 @@ func TestRecordsAndRetainedMessagesShowBeforeTheyAreSynced(t *testing.T) {
 
 func TestRoomRunsOutAtTheQuotaAndComesBack(t *testing.T) {
 	eachBackend(t, func(t *testing.T, r *rig) {
-		r.options.Quota = 24 << 20
+		r.options.Quota = 32 << 20
 		r.reopen()
 		id := r.NewReader()
 		for r.Room() == core.Plenty {
@@ -217,6 +217,7 @@ func TestRoomRunsOutAtTheQuotaAndComesBack(t *testing.T) {
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	eachBackend(t, func(t *testing.T, r *rig) {
+		r.commit(core.Change{})
 		var batch store.Batch
 		batch.Set([]byte("A"), []byte{store.FormatVersion + 1})
 		r.must(r.kv.Write(&batch, true))

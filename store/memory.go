@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"math"
 	"strings"
 	"sync"
 
@@ -68,6 +69,9 @@ func (m *Memory) Usage() int64 {
 	defer m.mu.RUnlock()
 	return m.usage
 }
+
+// Free implements KV.
+func (m *Memory) Free() int64 { return math.MaxInt64 }
 
 // Reclaim implements KV. Deleted keys take no memory.
 func (m *Memory) Reclaim(_, _ []byte) error { return nil }

@@ -25,7 +25,7 @@ type model struct {
 type modelReader struct {
 	held    []core.Seq
 	durable bool
-	cursor  core.Cursor
+	cursor  *cursor
 }
 
 func (m *model) addReader(durable bool) core.ReaderID {

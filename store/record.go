@@ -88,6 +88,12 @@ func recordTopic(record []byte) []byte {
 	return r.Bytes()
 }
 
+func recordTime(record []byte) core.Millis {
+	r := wire.NewReader(record)
+	r.Byte()
+	return core.Millis(r.Uvarint())
+}
+
 func recordBody(record []byte) bodyRef {
 	if len(record) == 0 || record[0]&flagBody == 0 {
 		return bodyRef{}

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -127,19 +128,27 @@ func (r *rig) tidy() {
 	}
 }
 
-func (r *rig) cursor(id core.ReaderID) core.Cursor {
-	opened := make(signal, 1)
-	c := r.Cursor(id, opened)
-	r.await(opened)
+type cursor struct {
+	core.Cursor
+	woken signal
+}
+
+func (r *rig) cursor(id core.ReaderID) *cursor {
+	woken := make(signal, 1)
+	c := &cursor{r.Cursor(id, woken), woken}
+	r.await(woken)
 	return c
 }
 
-func (r *rig) readAll(c core.Cursor, from core.Seq) (all []core.Entry) {
+func (r *rig) readAll(c *cursor, from core.Seq) (all []core.Entry) {
 	r.t.Helper()
 	for page := make([]core.Entry, 100); ; {
 		n, err := c.Read(from, page)
-		r.must(err)
-		if n == 0 {
+		if errors.Is(err, core.ErrNotYet) {
+			r.await(c.woken)
+			continue
+		}
+		if r.must(err); n == 0 {
 			return all
 		}
 		all, from = append(all, page[:n]...), page[n-1].Seq+1

@@ -8,7 +8,7 @@ import (
 
 // seal adds to the batch the segments and claims that replace the whole tail. Messages
 // that nobody holds are left out. The tail stays readable until the batch is synced.
-func (l *Log) seal(w *writer) {
+func (l *Log) seal(w *writer) error {
 	t := &l.tail
 	held := 0
 	for i := range t.slots {
@@ -31,7 +31,9 @@ func (l *Log) seal(w *writer) {
 			w.addBody(recordBody(s.record), *s.payload)
 		}
 		if size >= target || seq == t.end()-1 && size > 0 {
-			l.sealSegment(w, records)
+			if err := l.sealSegment(w, records); err != nil {
+				return err
+			}
 			clear(records)
 			records, size = records[:0], 0
 		}
@@ -40,17 +42,30 @@ func (l *Log) seal(w *writer) {
 	for _, c := range t.commits {
 		t.deadCommits = append(t.deadCommits, c.number)
 	}
+	w.batch.packed = append(w.batch.packed, w.claims.packed...)
+	return nil
 }
 
-func (l *Log) sealSegment(w *writer, records []numbered) {
+// writeClaimsAhead keeps the claims of a broadcast to very many readers from being in memory all at once.
+// No cursor sees them early, and a start that finds the mark removes those whose segments never came.
+func (l *Log) writeClaimsAhead(w *writer) error {
+	w.claims.Set(key(kindSealing), []byte{1})
+	w.batch.Delete(key(kindSealing))
+	defer w.claims.reset()
+	return l.persevere(func() error { return l.write(&w.claims, false) })
+}
+
+func (l *Log) sealSegment(w *writer, records []numbered) error {
 	t := &l.tail
 	bounds := span{records[0].seq, records[len(records)-1].seq + 1}
 	number := l.nextSegment
 	l.nextSegment++
-	h := &holders{position: bounds.high - 1, messages: uint64(len(records))}
-	for _, r := range records {
-		if body := recordBody(r.record); body.size > 0 {
-			h.bodies = append(h.bodies, body)
+	h := &holders{position: bounds.high - 1}
+	h.describe(records, t.filtered)
+	give := func(id core.ReaderID, c *claim) {
+		w.setClaim(&w.claims, id, c)
+		if h.readers.add(one(uint64(id))); uint64(c.seqs.count()) == h.messages {
+			h.whole.add(one(uint64(id)))
 		}
 	}
 	claimOn := func(seqs set) *claim {
@@ -70,20 +85,22 @@ func (l *Log) sealSegment(w *writer, records []numbered) {
 			if c == nil {
 				c = claimOn(seqs)
 			}
-			w.setClaim(core.ReaderID(id), c)
-			h.readers.add(one(id))
+			if give(core.ReaderID(id), c); w.claims.Size() >= commitBytes {
+				if err := l.writeClaimsAhead(w); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	for id, r := range t.readers {
 		if seqs := set(slices.Collect(r.pending.within(bounds))); len(seqs) > 0 {
-			w.setClaim(id, claimOn(seqs))
-			h.readers.add(one(uint64(id)))
+			give(id, claimOn(seqs))
 			r.claimed = max(r.claimed, seqs.end())
 			t.noteChange(r)
 		}
 	}
-	w.setHolders(number, h)
-	w.batch.Set(key(kindSegment, number), w.segments.pack(l.packer, records))
+	w.setSegment(l.packer, number, h, records)
+	return nil
 }
 
 // audiences yields, in order, each run of readers that the grants treat alike within bounds, and

@@ -146,10 +146,18 @@ func (s *segment) from(seq uint64) []segmentEntry {
 
 func (s *segment) record(e segmentEntry) []byte { return s.raw[e.start:e.end:e.end] }
 
+func (s *segment) records() []numbered {
+	records := make([]numbered, len(s.entries))
+	for i, e := range s.entries {
+		records[i] = numbered{e.seq, s.record(e)}
+	}
+	return records
+}
+
 func (s *segment) size() int { return cap(s.raw) + 16*len(s.entries) }
 
-// segmentCache keeps the segments read last. A rewritten segment is a subset of
-// what it was, so a stale copy is as good as a fresh one.
+// segmentCache keeps the segments that cursors read last. A rewritten segment is a subset of
+// what it was, so to them a stale copy is as good as a fresh one.
 type segmentCache struct {
 	mu       sync.Mutex
 	segments []*segment // least recently used first
@@ -181,19 +189,32 @@ func (c *segmentCache) put(s *segment) {
 	}
 }
 
+func (c *segmentCache) forget(number uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.segments = slices.DeleteFunc(c.segments, func(s *segment) bool {
+		if s.number == number {
+			c.bytes -= s.size()
+		}
+		return s.number == number
+	})
+}
+
 var errMissing = errors.New("it is missing")
 
-// segment returns a segment from the cache or the disk.
-func (l *Log) segment(number uint64) (*segment, error) {
-	if s := l.cache.get(number); s != nil {
-		return s, nil
+func (l *Log) cachedSegment(number uint64) (s *segment, err error) {
+	if s = l.cache.get(number); s == nil {
+		if s, err = l.segment(number); err == nil {
+			l.cache.put(s)
+		}
 	}
+	return s, err
+}
+
+// segment reads a segment from the disk.
+func (l *Log) segment(number uint64) (*segment, error) {
 	var s *segment
 	unpackErr := damaged("a segment", errMissing)
 	err := l.kv.Get(key(kindSegment, number), func(packed []byte) { s, unpackErr = unpackSegment(l.packer, number, packed) })
-	if err = cmp.Or(err, unpackErr); err != nil {
-		return nil, err
-	}
-	l.cache.put(s)
-	return s, nil
+	return s, cmp.Or(err, unpackErr)
 }

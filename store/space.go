@@ -1,25 +1,28 @@
 package store
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/sluicemq/sluice/core"
 )
 
-// space tracks the key-value store's usage against the quota.
+// space tracks the key-value store's usage against the quota, and against what the medium has left.
 type space struct {
-	quota      int64
-	measured   int64 // usage when last asked
-	written    int64 // bytes written since
-	known      bool
-	recheck    *time.Timer
+	quota int64
+	// spare is how much could be written before the reserve, when last measured.
+	spare      int64
+	written    int64 // since then
+	measuredAt core.Millis
+	level      core.Room
 	reclaiming atomic.Bool
 	reclaimers sync.WaitGroup
+	// settled is set if all that had been deleted was reclaimed before the last measurement.
+	settled bool
 }
 
-// garbage is the range of segments and of bodies deleted since space was last reclaimed.
+// garbage is the range of numbers deleted under each kind of key since space was last reclaimed.
 type garbage map[byte]span
 
 func (g *garbage) note(kind byte, number uint64) {
@@ -33,48 +36,48 @@ func (g *garbage) note(kind byte, number uint64) {
 	(*g)[kind] = span{min(had.low, number), max(had.high, number+1)}
 }
 
-func (s *space) wrote(bytes int) { s.written += int64(bytes) }
-
-func (s *space) stop() {
-	if s.recheck != nil {
-		s.recheck.Stop()
-	}
-	s.reclaimers.Wait()
-}
+const leastReserve = 8 << 20
 
 // reserve is the part of the quota kept for draining and for the key-value store's own rewriting.
-func (s *space) reserve() int64 { return min(max(s.quota/8, 8<<20), s.quota/2) }
-
-func (s *space) room() core.Room {
-	// A byte may be in a write-ahead log and in a table at once.
-	switch free := s.quota - s.measured - 2*s.written; {
-	case s.quota == 0 || free > s.reserve():
-		return core.Plenty
-	case free > s.reserve()/2:
-		return core.Full
-	default:
-		return core.Exhausted
+func (s *space) reserve() int64 {
+	if s.quota == 0 {
+		return leastReserve
 	}
+	return min(max(s.quota/8, leastReserve), s.quota/2)
 }
 
-// reviewSpace runs after each commit. While room is short it frees what has been deleted and looks again.
+// left allows for a byte's being in a write-ahead log and in a table at once.
+func (s *space) left() int64 { return s.spare - 2*s.written }
+
+func (s *space) measure(kv KV, now core.Millis) {
+	s.spare = min(kv.Free(), math.MaxInt64/2) - leastReserve
+	if s.quota > 0 {
+		s.spare = min(s.spare, s.quota-kv.Usage()-s.reserve())
+	}
+	s.written, s.measuredAt = 0, now
+}
+
+// reviewSpace runs after each commit. While room is short it frees what has been deleted, and the alarm has it look again.
 func (l *Log) reviewSpace() {
-	s := &l.space
-	if s.quota > 0 && (!s.known || s.room() != core.Plenty || l.Room() != core.Plenty) {
-		s.measured, s.written, s.known = l.kv.Usage(), 0, true
+	const staleAfter = 1000
+	s, now := &l.space, l.clock.Now()
+	if s.left() <= 0 || s.written > 0 && now-s.measuredAt > staleAfter {
+		s.settled = len(l.writer.garbage) == 0 && !s.reclaiming.Load()
+		s.measure(l.kv, now)
 	}
-	room := s.room()
-	if room != core.Plenty {
+	switch left := s.left(); {
+	case left > 0:
+		s.level = core.Plenty
+	case left > -min(s.reserve(), leastReserve+s.reserve()/4)/2:
+		s.level = core.Full
+	default:
+		s.level = core.Exhausted
+	}
+	if s.level != core.Plenty {
 		l.reclaim()
-		if s.recheck == nil {
-			s.recheck = time.AfterFunc(lazyDelay, l.hurry)
-		}
-		s.recheck.Reset(lazyDelay)
 	}
-	if room != l.Room() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.setRoom(room)
+	if s.level != l.Room() {
+		l.setRoom(s.level)
 	}
 }
 
@@ -85,9 +88,14 @@ func (l *Log) reclaim() {
 	}
 	l.writer.garbage = nil
 	s.reclaimers.Go(func() {
+		defer l.hurry()
 		defer s.reclaiming.Store(false)
 		for kind, numbers := range dead {
-			if err := l.kv.Reclaim(key(kind, numbers.low), key(kind, numbers.high)); err != nil {
+			low, high := key(kind, numbers.low), key(kind, numbers.high)
+			if kind != kindSegment && kind != kindChunk {
+				low, high = key(kind), key(kind+1)
+			}
+			if err := l.kv.Reclaim(low, high); err != nil {
 				l.logger.Warn("could not reclaim disk space", "error", err)
 			}
 		}
@@ -95,16 +103,12 @@ func (l *Log) reclaim() {
 }
 
 func (l *Log) setRoom(room core.Room) {
-	if had := core.Room(l.room.Swap(uint32(room))); room < had {
-		l.awaitingRoom.wakeAll()
-	}
-}
-
-func (l *Log) setFailure(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failure = err; err != nil {
-		l.setRoom(core.Exhausted)
+	if had := core.Room(l.room.Swap(uint32(room))); room < had {
+		l.awaitingRoom.wakeAll()
+	} else if room > had {
+		l.awaitingFull.wakeAll()
 		l.congestion.wakeAll()
 	}
 }
@@ -121,4 +125,22 @@ func (l *Log) AwaitRoom(had core.Room, w core.Waker) {
 		return
 	}
 	l.awaitingRoom.add(w)
+}
+
+// AwaitFull implements core.Store.
+func (l *Log) AwaitFull(w core.Waker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.Room() > core.Plenty {
+		w.Wake()
+		return
+	}
+	l.awaitingFull.add(w)
+}
+
+// Forsake implements core.Store.
+func (l *Log) Forsake(w core.Waker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.awaitingRoom.remove(w)
 }

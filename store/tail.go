@@ -23,17 +23,21 @@ type tail struct {
 	weight  int   // bytes of memory
 	waiting int64 // bytes that some reader is not about to take
 
+	filtered []*meter // the limits on topics
+
 	// What applying a commit did, for the committer to act on.
 	gained        []*reader
 	touchedStored bool
 	deadBodies    []bodyRef
 	deadCommits   []uint64
+	drops         []drop
 }
 
 type slot struct {
 	record  []byte
 	payload *[]byte // a large payload that is not on disk
 	holders uint32
+	filters uint16 // a bit for each of Log.filtered that selects it
 	stored  bool
 }
 
@@ -46,7 +50,8 @@ type storedCommit struct{ number, end uint64 }
 type reader struct {
 	pending set // its messages in the tail
 	cursor  *cursor
-	// backlog is kept only while there is a cursor.
+	metered bool
+	// backlog is right only while there is a cursor or a meter.
 	backlog core.Backlog
 	// Each pair is one more than the highest message given to the reader, and than the highest in its claims.
 	// Cursors go by the synced pair, so they see nothing early and nothing out of order.
@@ -152,6 +157,9 @@ func (t *tail) grant(g grant, payloads map[uint64][]byte) {
 		s.holders, s.stored = uint32(holders), g.durable
 		body := recordBody(s.record)
 		added.Bytes += int64(len(s.record)) + int64(body.size)
+		for i := range t.filtered {
+			t.measure(s, i)
+		}
 		if body.size > 0 && !g.durable {
 			payload := payloads[body.id]
 			s.payload = &payload
@@ -163,7 +171,7 @@ func (t *tail) grant(g grant, payloads map[uint64][]byte) {
 	t.touchedStored = t.touchedStored || g.durable
 
 	keepingUp := int64(0)
-	t.eachKnown(g.readers, func(r *reader) {
+	t.eachKnown(g.readers, func(_ core.ReaderID, r *reader) {
 		r.pending.add(g.seqs)
 		t.noteGain(r, g.seqs.high, added)
 		if r.keepsUp() {
@@ -175,19 +183,27 @@ func (t *tail) grant(g grant, payloads map[uint64][]byte) {
 	}
 }
 
+// measure counts a slot against the i'th limit on topics, if that selects it.
+func (t *tail) measure(s *slot, i int) {
+	if m := t.filtered[i]; m.selects(s.record) {
+		s.filters |= 1 << i
+		m.bytes += s.size()
+	}
+}
+
 // eachKnown visits those of ids that have state, going through whichever is shorter.
-func (t *tail) eachKnown(ids set, visit func(*reader)) {
+func (t *tail) eachKnown(ids set, visit func(core.ReaderID, *reader)) {
 	if ids.count() > int64(len(t.readers)) {
 		for id, r := range t.readers {
 			if ids.has(uint64(id)) {
-				visit(r)
+				visit(id, r)
 			}
 		}
 		return
 	}
 	for id := range ids.members(everything) {
 		if r := t.readers[core.ReaderID(id)]; r != nil {
-			visit(r)
+			visit(core.ReaderID(id), r)
 		}
 	}
 }
@@ -202,6 +218,9 @@ func (t *tail) takeFrom(r *reader, seqs set, holders int32) (taken set, size cor
 		s.holders += uint32(holders)
 		size.Messages++
 		size.Bytes += s.size()
+		for i := 0; s.holders == 0 && s.filters>>i != 0; i++ {
+			t.filtered[i].bytes -= s.size() * int64(s.filters>>i&1)
+		}
 		t.touchedStored = t.touchedStored || s.stored
 	}
 	r.backlog.Messages -= size.Messages
@@ -239,7 +258,11 @@ func (t *tail) forget(ids set) {
 			}
 		}
 	}
-	t.eachKnown(ids, func(r *reader) { t.takeFrom(r, set{everything}, -1) })
+	t.eachKnown(ids, func(id core.ReaderID, r *reader) {
+		if _, size := t.takeFrom(r, set{everything}, -1); size.Messages > 0 {
+			t.drops = append(t.drops, drop{id, core.DropEnded, size.Messages})
+		}
+	})
 }
 
 // trim drops the leading messages that nobody holds, and the commits that held nothing else.
@@ -302,7 +325,7 @@ func (t *tail) clear() {
 
 func (t *tail) dropIdle() {
 	for _, id := range t.idle {
-		if r := t.readers[id]; r != nil && r.cursor == nil {
+		if r := t.readers[id]; r != nil && r.cursor == nil && !r.metered {
 			delete(t.readers, id)
 		}
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 
@@ -38,7 +39,9 @@ func (c *commit) setValue(k string, value []byte) {
 
 func (l *Log) writeValues(w *writer, c *commit) {
 	for k, value := range c.values {
-		w.batch.Set([]byte(k), value)
+		if w.batch.Set([]byte(k), value); value == nil {
+			w.garbage.note(k[0], 0)
+		}
 		if k[0] != kindRetained {
 			continue
 		}
@@ -153,10 +156,15 @@ func (l *Log) Retained(filter, after string, visit func(*core.Message) bool) (la
 		examined++
 		more = examined >= mostExamined
 		if name := recordTopic(record); len(name) > 0 && topic.Matches(filter, name) {
-			if readErr = l.decodeRetained(record, payload, &m); readErr != nil {
+			switch readErr = l.decodeWhole(record, payload, &m); {
+			case readErr == nil:
+				more = !visit(&m) || more
+			case errors.Is(readErr, ErrDamaged):
+				l.suspectRetained(k)
+				readErr = nil
+			default:
 				return false
 			}
-			more = !visit(&m) || more
 		}
 		last = k[1:]
 		return !more
@@ -172,14 +180,14 @@ func (l *Log) Retained(filter, after string, visit func(*core.Message) bool) (la
 	return cmp.Or(last, after), more && wild || err != nil, err
 }
 
-func (l *Log) decodeRetained(record, payload []byte, m *core.Message) error {
+func (l *Log) decodeWhole(record, payload []byte, m *core.Message) error {
 	ref, err := decodeRecord(record, m)
 	switch {
 	case err != nil || ref.size == 0:
 	case payload != nil:
 		m.Payload = payload
 	default:
-		m.Payload, err = l.loadBody(ref)
+		m.Payload, err = l.loadBody(ref, &l.retainedWaker)
 	}
 	return err
 }

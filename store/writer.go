@@ -9,6 +9,7 @@ import (
 // writer builds the batch for one commit. Only the committer uses it.
 type writer struct {
 	batch    Batch
+	claims   Batch  // new claims, which may be too many for one batch
 	bodies   []body // to write ahead of the batch
 	garbage  garbage
 	segments segmentWriter
@@ -18,6 +19,7 @@ type writer struct {
 
 func (w *writer) reset() {
 	w.batch.reset()
+	w.claims.reset()
 	w.bodies, w.scratch = nil, recycle(w.scratch)
 }
 
@@ -28,9 +30,26 @@ func (w *writer) setCommit(number uint64, c *commit) {
 	w.batch.Set(key(kindCommit, number), w.segments.packed)
 }
 
-func (w *writer) setClaim(id core.ReaderID, c *claim) {
+func (w *writer) setSegment(p packer, number uint64, h *holders, records []numbered) {
+	packed := w.segments.pack(p, records)
+	w.batch.Set(key(kindSegment, number), packed)
+	h.packed = int64(len(packed))
+	for _, body := range h.bodies {
+		h.packed += int64(body.size)
+	}
+	w.setHolders(number, h)
+}
+
+func (w *writer) deleteSegment(number uint64, h *holders) {
+	w.batch.Delete(key(kindHolders, number))
+	w.batch.Delete(key(kindSegment, number))
+	w.garbage.note(kindSegment, number)
+	w.deleteBodies(h.bodies...)
+}
+
+func (w *writer) setClaim(batch *Batch, id core.ReaderID, c *claim) {
 	w.scratch = c.appendTo(w.scratch[:0])
-	w.batch.Set(claimKey(id, c.position), w.scratch)
+	batch.Set(claimKey(id, c.position), w.scratch)
 }
 
 func (w *writer) setHolders(segment uint64, h *holders) {

@@ -53,7 +53,7 @@ func serve(ctx context.Context, cfg config.Config, log *slog.Logger) error {
 	defer release()
 
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(edge.HeapLimit(cfg))
+		debug.SetMemoryLimit(cfg.HeapLimit())
 	}
 	log.Info("starting", "version", version(), "name", cfg.Name, "data_dir", cfg.DataDir, "heap_limit", debug.SetMemoryLimit(-1))
 	for _, warning := range cfg.Warnings() {

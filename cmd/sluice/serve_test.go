@@ -14,7 +14,6 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/sluicemq/sluice/cmd/internal/rig"
-	"github.com/sluicemq/sluice/edge"
 	"github.com/sluicemq/sluice/edge/config"
 )
 
@@ -95,7 +94,7 @@ func TestTheHeapLimitFollowsTheSettingsUnlessGOMEMLIMITIsSet(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for variable, want := range map[string]int64{"": edge.HeapLimit(cfg), "77MiB": 77 << 20} {
+	for variable, want := range map[string]int64{"": cfg.HeapLimit(), "77MiB": 77 << 20} {
 		cmd := g.command()
 		cmd.Env = append(cmd.Environ(), "GOMEMLIMIT="+variable)
 		p := rig.Start(t, cmd)

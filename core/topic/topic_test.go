@@ -67,7 +67,7 @@ func TestIndexAgreesWithMatches(t *testing.T) {
 	var x Index[entry]
 	var held []entry
 	for range 20_000 {
-		e := entry{path("a", "ab", "$s", "", "+", "#"), random.Uint64N(3)}
+		e := entry{path("a", "ab", "b", "c", "d", "$s", "", "+", "+", "#"), 1 + random.Uint64N(3)}
 		if at := random.IntN(80); at < len(held) {
 			x.Remove(held[at].filter, held[at].key)
 			held = slices.Delete(held, at, at+1)
@@ -76,7 +76,7 @@ func TestIndexAgreesWithMatches(t *testing.T) {
 			x.Put(e.filter, e)
 			held = append(held, e)
 		}
-		if name := path("a", "ab", "$s", ""); name != "" {
+		if name := path("a", "ab", "b", "c", "d", "$s", ""); name != "" {
 			want := slices.DeleteFunc(slices.Clone(held), func(e entry) bool { return !Matches(e.filter, []byte(name)) })
 			if got := matching(&x, name); !slices.Equal(got, sorted(want)) {
 				t.Fatalf("%q: got %v, want %v", name, got, want)
@@ -86,8 +86,8 @@ func TestIndexAgreesWithMatches(t *testing.T) {
 	for _, e := range held {
 		x.Remove(e.filter, e.key)
 	}
-	if !x.Empty() {
-		t.Error("nodes are left after every value was removed")
+	if x.Bytes() != 0 {
+		t.Errorf("%d bytes are left after every value was removed", x.Bytes())
 	}
 }
 
@@ -100,7 +100,7 @@ func FuzzFilter(f *testing.F) {
 			return
 		}
 		var x Index[entry]
-		x.Put(filter, entry{filter, 0})
+		x.Put(filter, entry{filter, 1})
 		matches := Matches(filter, []byte(name))
 		if found := len(matching(&x, name)) == 1; found != matches {
 			t.Fatalf("the index says %v and Matches %v", found, matches)

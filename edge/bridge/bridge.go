@@ -49,6 +49,7 @@ type Bridge struct {
 	logger        *slog.Logger
 	store         core.Store
 	feed          *core.Feed
+	budget        *core.Budget
 	inbox, outbox *source
 	stop          context.CancelFunc
 	running       sync.WaitGroup
@@ -63,7 +64,7 @@ func Start(broker *core.Broker, options Options) *Bridge {
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Bridge{
 		options: options, logger: options.Logger.With("bridge", options.Name),
-		store: broker.Store(), feed: broker.Feed(options.Name), stop: stop,
+		store: broker.Store(), budget: broker.Budget(), feed: broker.Feed(options.Name), stop: stop,
 	}
 	f := &forwarder{bridge: b, wake: newSignal()}
 	b.outbox = b.openSource(b.feed.Outbox, f.wake)

@@ -56,7 +56,7 @@ type flight struct {
 
 func (f *forwarder) run(ctx context.Context) {
 	b := f.bridge
-	in := &Inlet{bridge: b, room: newSignal()}
+	in := &Inlet{bridge: b, room: newSignal(), link: f.wake}
 	for backoff := firstRetry; ; backoff = min(2*backoff, b.options.RetryMax) {
 		link, err := b.options.Uplink.Connect(ctx, in, f.wake)
 		if err == nil {
@@ -93,6 +93,9 @@ func (f *forwarder) forward(ctx context.Context, link Link) error {
 	defer deadline.Stop()
 	for {
 		more, err := f.fill(link)
+		if errors.Is(err, core.ErrNotYet) {
+			more, err = false, nil
+		}
 		var linkErr error
 		f.answers, linkErr = link.Poll(f.answers[:0])
 		err = cmp.Or(f.settle(), linkErr, err, ctx.Err())
@@ -178,10 +181,9 @@ func (f *forwarder) fill(link Link) (more bool, err error) {
 }
 
 func (f *forwarder) sendNew(link Link, s *source, entries []core.Entry) (err error) {
-	now := f.bridge.store.Clock().Now()
 	for i := 0; i < len(entries) && f.bytes < windowBytes && err == nil; i++ {
 		e := &entries[i]
-		if s.next = e.Seq + 1; !f.dropExpired(s, e, now) {
+		if s.next = e.Seq + 1; !f.dropExpired(s, e) {
 			f.flights = append(f.flights, flight{source: s, seq: e.Seq, size: e.Size()})
 			err = f.send(link, e)
 		}
@@ -190,14 +192,13 @@ func (f *forwarder) sendNew(link Link, s *source, entries []core.Entry) (err err
 }
 
 func (f *forwarder) resend(link Link, room int) error {
-	now := f.bridge.store.Clock().Now()
 	for ; room > 0 && f.sent < len(f.flights) && f.bytes < windowBytes; room-- {
 		fl := &f.flights[f.sent]
 		e, err := f.reread(fl)
 		if err != nil {
 			return err
 		}
-		if e == nil || f.dropExpired(fl.source, e, now) {
+		if e == nil || f.dropExpired(fl.source, e) {
 			f.flights = slices.Delete(f.flights, f.sent, f.sent+1)
 		} else if err := f.send(link, e); err != nil {
 			return err
@@ -215,8 +216,8 @@ func (f *forwarder) reread(fl *flight) (*core.Entry, error) {
 	return &one[0], nil
 }
 
-func (f *forwarder) dropExpired(s *source, e *core.Entry, now core.Millis) bool {
-	if !e.Expired(now) {
+func (f *forwarder) dropExpired(s *source, e *core.Entry) bool {
+	if !e.Lapsed {
 		return false
 	}
 	f.bridge.feed.CountDrop(core.DropExpired, 1)

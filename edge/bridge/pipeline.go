@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -37,7 +38,7 @@ func (p *pipeline) run(ctx context.Context) {
 		}
 		n, err := b.inbox.cursor.Read(from, p.entries[:])
 		switch {
-		case err != nil:
+		case err != nil && !errors.Is(err, core.ErrNotYet):
 			b.logger.Error("could not read the backlog", "error", err)
 			sleep(ctx, time.Second)
 		case n == 0:
@@ -55,7 +56,7 @@ func (p *pipeline) process(ctx context.Context, entries []core.Entry) {
 	now := b.store.Clock().Stamp()
 	for i := 0; i < len(entries) && ctx.Err() == nil; i++ {
 		e := &entries[i]
-		if !p.holding && e.Expired(now.Steady) {
+		if !p.holding && e.Lapsed {
 			b.feed.CountDrop(core.DropExpired, 1)
 			p.release(e)
 			continue

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
 )
@@ -36,8 +37,10 @@ type Answer struct {
 
 // Inlet is how an uplink hands over the messages that it receives.
 type Inlet struct {
-	bridge *Bridge
-	room   signal
+	bridge      *Bridge
+	room        signal
+	link        core.Waker
+	mayHaveRoom atomic.Bool
 }
 
 // Now returns the time to give a received message.
@@ -47,18 +50,40 @@ func (in *Inlet) Now() core.Millis { return in.bridge.store.Clock().Now() }
 // says so of the ticket. It waits for a slow disk but not for a full one: the link has to go on
 // reading, because the answers that free the room come the same way.
 func (in *Inlet) Publish(ctx context.Context, messages []core.Message) (taken int, ticket core.Ticket) {
+	for in.bridge.store.Congested(in.room) {
+		if !in.room.wait(ctx) {
+			return 0, 0
+		}
+	}
+	if messages[0].QoS > core.AtMostOnce {
+		in.mayHaveRoom.Store(false)
+	}
+	taken, ticket = in.bridge.feed.Publish(messages, in)
+	in.bridge.received.Add(int64(taken))
+	return taken, ticket
+}
+
+// Wake implements core.Waker.
+func (in *Inlet) Wake() {
+	in.mayHaveRoom.Store(true)
+	in.link.Wake()
+}
+
+// HasRoom reports whether there may be room again for what Publish last left. The link is woken when that changes.
+func (in *Inlet) HasRoom() bool { return in.mayHaveRoom.Load() }
+
+// Borrow waits for the memory to read a packet into that is longer than core.LargePayload. It returns nil if ctx ends first.
+func (in *Inlet) Borrow(ctx context.Context, size int) []byte {
 	for {
-		n, t := in.bridge.feed.Publish(messages[taken:], in.room)
-		taken, ticket = taken+n, max(ticket, t)
-		if taken == len(messages) || !in.HasRoom() || !in.room.wait(ctx) {
-			in.bridge.received.Add(int64(taken))
-			return taken, ticket
+		if buffer := in.bridge.budget.Borrow(size, core.ForReceiving, in.room); buffer != nil {
+			return buffer
+		}
+		if !in.room.wait(ctx) {
+			in.bridge.budget.Cancel(in.room)
+			return nil
 		}
 	}
 }
-
-// HasRoom reports whether Publish would take messages.
-func (in *Inlet) HasRoom() bool { return in.bridge.store.Room() < core.Exhausted }
 
 // Synced reports whether a commit is on disk. If not, w is woken when it is.
 func (in *Inlet) Synced(ticket core.Ticket, w core.Waker) bool {

@@ -25,6 +25,7 @@ func readBridge(t *table, name string, cfg *Config) Bridge {
 		Forward:   readFilters(t, "forward", checkForward),
 		Receive:   readFilters(t, "receive", checkReceive),
 		Plugins:   readPipeline(t, cfg.Plugins),
+		Policy:    readPolicy(t),
 		KeepAlive: t.keepAlive("keep_alive", 30*time.Second, time.Second),
 		RetryMax:  t.duration("retry_max", 10*time.Second, 10*time.Millisecond),
 	}
@@ -134,13 +135,8 @@ func checkForward(filter string) error {
 }
 
 func checkReceive(filter string) error {
-	if rest, shared := strings.CutPrefix(filter, sharePrefix); shared {
-		group, inner, _ := strings.Cut(rest, "/")
-		if group == "" || inner == "" || strings.ContainsAny(group, "+#") {
-			return errors.New("a shared one needs a group and a filter, as in $share/group/a/#")
-		}
-	}
-	return topic.CheckFilter(filter)
+	_, _, err := topic.SplitShare(filter)
+	return err
 }
 
 func readPipeline(t *table, plugins []Plugin) []string {

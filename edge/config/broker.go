@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -24,12 +25,13 @@ const (
 var absentListeners = []string{"link", "openwire", "stomp", "amqp", "ws", "admin"}
 
 func readBroker(top *table) Config {
+	limits := top.child("limits")
 	cfg := Config{
 		Name:           readName(top),
 		DataDir:        readDataDir(top),
 		AllowAnonymous: top.flag("allow_anonymous"),
 		Listen:         Listen{MQTT: defaultMQTT},
-		Limits:         readLimits(top.child("limits")),
+		Limits:         readLimits(limits),
 	}
 	if top.has("listen") {
 		cfg.Listen = readListen(top.child("listen"), cfg.AllowAnonymous)
@@ -40,11 +42,14 @@ func readBroker(top *table) Config {
 	mqtt.finish()
 
 	top.eachNamed("plugin", func(t *table, name string) {
-		cfg.Plugins = append(cfg.Plugins, readPlugin(t, name, cfg.Limits))
+		cfg.Plugins = append(cfg.Plugins, readPlugin(t, name))
 	})
 	top.eachNamed("bridge", func(t *table, name string) {
 		cfg.Bridges = append(cfg.Bridges, readBridge(t, name, &cfg))
 	})
+	top.eachTable("quota", func(t *table) { cfg.Quotas = append(cfg.Quotas, readQuota(t, cfg.Quotas)) })
+	cfg.Limits.MessageSize = readMessageSize(limits, &cfg)
+	limits.finish()
 	top.finish()
 	return cfg
 }
@@ -75,25 +80,17 @@ func readDataDir(top *table) string {
 	return dir
 }
 
+// readLimits leaves the size of a message for later.
 func readLimits(t *table) Limits {
-	defer t.finish()
-	limits := Limits{
-		Memory: t.size("memory", defaultMemory, minMemory),
-		Disk:   t.size("disk", defaultDisk, minDisk),
+	return Limits{
+		Memory:        t.size("memory", defaultMemory, minMemory),
+		Disk:          t.size("disk", defaultDisk, minDisk),
+		Connections:   t.count("connections"),
+		Subscriptions: t.count("subscriptions"),
+		Policy:        readStorePolicy(t),
+		KeepAbsent:    t.duration("keep_absent", 0, time.Second),
+		Sync:          t.duration("sync", 0, 0),
 	}
-	// A message is whole in memory once, and on disk twice while its segment is sealed or rewritten.
-	byMemory, byDisk := limits.Memory/2, limits.Disk/4
-	limits.MessageSize = t.size("message_size", min(limits.Memory/8, byDisk, maxMessageSize), minMessageSize)
-	switch most := min(byMemory, byDisk, maxMessageSize); {
-	case limits.MessageSize <= most:
-	case most == maxMessageSize:
-		t.fail("message_size", "message_size is more than MQTT can carry; use at most %s", formatSize(most))
-	case most == byDisk:
-		t.fail("message_size", "message_size is over a quarter of the disk limit; use at most %s, or raise disk", formatSize(most))
-	default:
-		t.fail("message_size", "message_size is over half of the memory limit; use at most %s, or raise memory", formatSize(most))
-	}
-	return limits
 }
 
 func readListen(t *table, allowAnonymous bool) Listen {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"time"
+
+	"github.com/sluicemq/sluice/core"
 )
 
 // Config is a broker's settings, checked and with defaults filled in.
@@ -24,6 +26,7 @@ type Config struct {
 	MQTT           MQTT
 	Bridges        []Bridge
 	Plugins        []Plugin
+	Quotas         []core.Quota
 }
 
 // Listen holds a host:port for each protocol. An empty one is off.
@@ -31,11 +34,18 @@ type Listen struct {
 	MQTT string
 }
 
-// Limits are in bytes.
+// Limits bound the whole broker. Sizes are in bytes.
 type Limits struct {
 	Memory      int64 // the whole process's resident size
 	Disk        int64 // everything under DataDir
 	MessageSize int64
+	// The rest are zero for no limit.
+	Connections   int
+	Subscriptions int         // of each client
+	Policy        core.Policy // for the disk
+	KeepAbsent    time.Duration
+	// Sync is how long an acknowledged message may wait for its sync.
+	Sync time.Duration
 }
 
 // MQTT holds the settings of the MQTT listener.
@@ -54,6 +64,7 @@ type Bridge struct {
 	ClientID                  string
 	Username, Password        string
 	KeepAlive                 time.Duration // whole seconds
+	Policy                    core.Policy   // for its backlog
 	RetryMax                  time.Duration // the longest wait between attempts to connect
 }
 
@@ -63,7 +74,7 @@ type Plugin struct {
 	Stock  string // the name of a built-in module
 	WASM   string // the path of a module
 	Config []byte // a JSON object
-	Memory int64  // bytes; zero is the plugin host's default
+	Memory int64  // bytes
 	Where  string // file:line, to put before an error in loading it
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/config"
 )
 
@@ -51,7 +52,7 @@ func full() config.Config {
 			KeepAlive: 30 * time.Second, RetryMax: 10 * time.Second,
 		}},
 		Plugins: []config.Plugin{
-			{Name: "stuffy", Stock: "threshold", Config: []byte(`{"above":1000,"field":"co2"}`), Where: fullPath + ":33"},
+			{Name: "stuffy", Stock: "threshold", Config: []byte(`{"above":1000,"field":"co2"}`), Memory: 1 << 20, Where: fullPath + ":33"},
 			{Name: "mine", WASM: filepath.Join("testdata", "filters", "mine.wasm"), Config: []byte("{}"), Memory: 2 << 20, Where: fullPath + ":38"},
 		},
 	}
@@ -175,4 +176,21 @@ func TestWarnings(t *testing.T) {
 			t.Errorf("forwarding %s: got %q", filter, warnings)
 		}
 	}
+}
+
+func TestPoliciesAreRead(t *testing.T) {
+	cfg := parse(t, `
+limits = { when_full = "Drop-Oldest", max_age = "7d", keep_absent = "1d 12h", sync = "5s", connections = 10, subscriptions = 20 }
+bridge = [{ name = "b", url = "mqtt://a", forward = ["a"], max_backlog = "1MiB", block_timeout = "2s" }]
+quota = [{ topic = "camera/#", max_backlog = "2MiB", when_full = "reject" }, { clients = ["dash-*"], keep_absent = "1h" }]
+`)
+	equal(t, cfg.Limits, config.Limits{
+		Memory: 64 << 20, Disk: 1 << 30, MessageSize: 8 << 20, Connections: 10, Subscriptions: 20,
+		Policy: core.Policy{WhenFull: core.DropOldestFirst, MaxAge: 7 * 24 * time.Hour}, KeepAbsent: 36 * time.Hour, Sync: 5 * time.Second,
+	})
+	equal(t, cfg.Bridges[0].Policy, core.Policy{MaxBytes: 1 << 20, Timeout: 2 * time.Second})
+	equal(t, cfg.Quotas, []core.Quota{
+		{Topic: "camera/#", Policy: core.Policy{MaxBytes: 2 << 20, WhenFull: core.Reject}},
+		{Clients: []string{"dash-*"}, KeepAbsent: time.Hour},
+	})
 }

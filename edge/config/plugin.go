@@ -8,16 +8,17 @@ import (
 )
 
 const (
-	wasmPage      = 64 * kib
-	maxWASMMemory = 4 * gib
+	wasmPage           = 64 * kib
+	maxWASMMemory      = 1 * gib
+	defaultStockMemory = 1 * mib
+	defaultWASMMemory  = 4 * mib
 )
 
-func readPlugin(t *table, name string, limits Limits) Plugin {
+func readPlugin(t *table, name string) Plugin {
 	p := Plugin{
 		Name:   name,
 		WASM:   t.path("wasm"),
 		Config: []byte("{}"),
-		Memory: t.size("memory", 0, wasmPage),
 		Where:  t.doc.where(t.at.line),
 	}
 	p.Stock, _ = t.text("stock")
@@ -28,11 +29,13 @@ func readPlugin(t *table, name string, limits Limits) Plugin {
 		t.fail("stock", `neither stock nor wasm is set; add stock = "threshold" or wasm = "filter.wasm"`)
 	}
 
-	switch {
-	case p.Memory > maxWASMMemory:
-		t.fail("memory", "memory is more than WASM can address; use at most %s", formatSize(maxWASMMemory))
-	case p.Memory > limits.Memory/2:
-		t.fail("memory", "memory is over half of the broker's; use at most %s, or raise memory under [limits]", formatSize(limits.Memory/2))
+	p.Memory = defaultWASMMemory
+	if p.Stock != "" {
+		p.Memory = defaultStockMemory
+	}
+	if p.Memory = t.size("memory", p.Memory, wasmPage); p.Memory > maxWASMMemory {
+		t.fail("memory", "memory is more than a plugin may have; use at most %s", formatSize(maxWASMMemory))
+		p.Memory = defaultWASMMemory
 	}
 
 	if values, ok := typed[map[string]any](t, "config", `a table, as in { field = "co2", above = 1000 }`); ok {

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -60,8 +61,10 @@ func kindOf(value any) string {
 	switch value.(type) {
 	case string:
 		return "text"
-	case int64, float64:
+	case int64:
 		return "a bare number"
+	case float64:
+		return "a number with a fraction"
 	case bool:
 		return "true or false"
 	case []any:
@@ -76,6 +79,16 @@ func kindOf(value any) string {
 func (t *table) flag(key string) bool {
 	value, _ := typed[bool](t, key, "true or false, without quotes")
 	return value
+}
+
+// count returns a number from one up, or zero if the key is absent.
+func (t *table) count(key string) int {
+	n, ok := typed[int64](t, key, "a whole number, without quotes")
+	if ok && (n < 1 || n > math.MaxInt32) {
+		t.fail(key, "%s = %d is out of range; use a number from 1 up, or remove the line for no limit", key, n)
+		return 0
+	}
+	return int(n)
 }
 
 // text returns a string that is not empty.
@@ -146,11 +159,10 @@ func (t *table) child(key string) *table {
 
 var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
 
-// eachNamed calls read with each table [[key]] and its name, which it checks to be plain and unique.
-func (t *table) eachNamed(key string, read func(item *table, name string)) {
+// eachTable calls read with each table [[key]].
+func (t *table) eachTable(key string, read func(item *table)) {
 	want := "tables, each headed [[" + key + "]]"
 	items, _ := typed[[]any](t, key, want)
-	taken := map[string]int{}
 	for i, value := range items {
 		at := t.at.key(key).items[i]
 		values, ok := value.(map[string]any)
@@ -159,6 +171,15 @@ func (t *table) eachNamed(key string, read func(item *table, name string)) {
 			continue
 		}
 		item := &table{doc: t.doc, label: key, values: values, at: at}
+		read(item)
+		item.finish()
+	}
+}
+
+// eachNamed is eachTable for tables with a name, which it checks to be plain and unique.
+func (t *table) eachNamed(key string, read func(item *table, name string)) {
+	taken := map[string]int{}
+	t.eachTable(key, func(item *table) {
 		name, ok := item.text("name")
 		switch {
 		case !item.has("name"):
@@ -170,11 +191,10 @@ func (t *table) eachNamed(key string, read func(item *table, name string)) {
 			item.fail("name", "name %q is taken by the %s on line %d; choose another", name, key, taken[name])
 		default:
 			item.label = fmt.Sprintf("%s %q", key, name)
-			taken[name] = at.line
+			taken[name] = item.at.line
 		}
 		read(item, name)
-		item.finish()
-	}
+	})
 }
 
 // homes says where the keys go that are most often put under the wrong heading.
@@ -185,6 +205,8 @@ var homes = map[string]string{
 	"memory":          "under [limits]",
 	"disk":            "under [limits]",
 	"message_size":    "under [limits]",
+	"sync":            "under [limits]",
+	"connections":     "under [limits]",
 	"max_keep_alive":  "under [mqtt]",
 	"url":             "under a [[bridge]]",
 	"forward":         "under a [[bridge]]",

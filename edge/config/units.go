@@ -77,15 +77,28 @@ func (t *table) duration(key string, fallback, least time.Duration) time.Duratio
 	if !ok {
 		return fallback
 	}
-	switch d, err := time.ParseDuration(strings.ToLower(spacedUnit.ReplaceAllString(strings.TrimSpace(text), "$1"))); {
+	switch d, err := parseDuration(text); {
 	case err != nil:
-		t.fail(key, `%s = %q is not a duration; write a number and a unit (ms, s, m or h), as in "30s"`, key, text)
+		t.fail(key, `%s = %q is not a duration; write a number and a unit (ms, s, m, h or d), as in "30s"`, key, text)
 	case d < least:
 		t.fail(key, "%s = %q is too short; use at least %v", key, text, least)
 	default:
 		return d
 	}
 	return fallback
+}
+
+// parseDuration adds whole days to Go's units.
+func parseDuration(text string) (time.Duration, error) {
+	text = strings.ToLower(spacedUnit.ReplaceAllString(strings.TrimSpace(text), "$1"))
+	if number, rest, hasDays := strings.Cut(text, "d"); hasDays {
+		days, err := strconv.ParseUint(number, 10, 16)
+		if err != nil {
+			return 0, err
+		}
+		text = fmt.Sprint(24*days, "h", rest)
+	}
+	return time.ParseDuration(text)
 }
 
 // spacedUnit takes in the space in "30 s" and "1m 30s", but not the one in "1 5s".

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
@@ -26,8 +27,9 @@ type client struct {
 	maxPacket   int
 	mostAliases int
 
-	aliasesIn [][]byte
-	goodbye   bool
+	aliasesIn  [][]byte
+	aliasBytes atomic.Int32 // in both directions
+	goodbye    bool
 
 	// These are guarded by the connection's output lock. Only the connection's own goroutine writes greeted.
 	greeted    bool // CONNACK has been queued
@@ -41,6 +43,15 @@ func (c *client) Wake() { c.conn.Wake() }
 
 // Dismiss implements core.Client.
 func (c *client) Dismiss(cause error) { c.conn.Close(cause) }
+
+// aliasOverhead is the memory that an alias takes beside its topic.
+const aliasOverhead = 48
+
+// Footprint implements core.Client.
+func (c *client) Footprint() int { return cap(c.replies.held) + int(c.aliasBytes.Load()) }
+
+// HoldsLoan implements transport.Protocol.
+func (c *client) HoldsLoan() bool { return c.session != nil && c.session.HoldsLoan() }
 
 // MayRead implements transport.Protocol.
 func (c *client) MayRead() (bool, error) {
@@ -97,6 +108,9 @@ func (c *client) admit(t packet.Type, length int) error {
 			return packet.Errorf(packet.ProtocolError, "the first packet is %s, not CONNECT", t) // [MQTT-3.1.0-1]
 		}
 		limit = maxConnectLength
+	}
+	if t != packet.TypePublish {
+		limit = min(limit, maxConnectLength)
 	}
 	if length > limit {
 		return packet.Errorf(packet.PacketTooLarge, "%s has %d bytes and the limit is %d", t, length, limit)
@@ -174,7 +188,7 @@ func explain(cause error) (packet.Reason, slog.Level) {
 		return packet.SessionTakenOver, slog.LevelInfo
 	case errors.Is(cause, transport.ErrSilent), errors.Is(cause, transport.ErrHalfSent):
 		return packet.KeepAliveTimeout, slog.LevelInfo
-	case errors.Is(cause, core.ErrBlocking):
+	case errors.Is(cause, core.ErrBlocking), errors.Is(cause, core.ErrNoMemory), errors.Is(cause, transport.ErrHoarding):
 		return packet.QuotaExceeded, slog.LevelWarn
 	default:
 		return packet.Success, slog.LevelInfo

@@ -54,10 +54,16 @@ func (c *client) connect(connect *packet.Connect) error {
 	c.mostAliases = int(min(connect.Properties.Number(packet.TopicAliasMaximum, 0), maxAliases))
 
 	session, ticket, err := c.server.broker.Connect(c, hello)
-	if err != nil {
+	if atLimit := errors.Is(err, core.ErrNoMemory) || errors.Is(err, core.ErrConnections); atLimit && c.version == packet.V5 {
+		return packet.Errorf(packet.QuotaExceeded, "%v", err)
+	} else if err != nil {
 		return packet.Errorf(packet.ServerUnavailable, "%v", err)
 	}
 	c.session = session
+	c.conn.Establish()
+	if expiry := session.Expiry(); expiry < hello.Expiry {
+		told = told.WithNumber(packet.SessionExpiry, uint32(min(expiry/time.Second, math.MaxUint32-1)))
+	}
 	c.conn.SetPatience(keepAlive * 3 / 2) // [MQTT-3.1.2-22]
 	c.reply(ticket, (&packet.Connack{SessionPresent: session.Resumed(), Properties: told}).Append(nil, c.version))
 	c.sendReplies(c.server.store.Synced())

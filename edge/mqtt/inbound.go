@@ -99,11 +99,13 @@ func (c *client) resolveAlias(p *packet.Publish) error {
 func (c *client) learnAlias(alias int, name []byte) error {
 	for len(c.aliasesIn) < alias {
 		c.aliasesIn = append(c.aliasesIn, nil)
+		c.aliasBytes.Add(aliasOverhead)
 	}
 	if bytes.Equal(c.aliasesIn[alias-1], name) {
 		return nil
 	}
 	// A new slice, because messages that are not yet handed over may refer to the old one.
+	c.aliasBytes.Add(int32(len(name) - len(c.aliasesIn[alias-1])))
 	c.aliasesIn[alias-1] = bytes.Clone(name)
 	total := 0
 	for _, name := range c.aliasesIn {
@@ -142,6 +144,19 @@ func (c *client) Accepted(messages []core.Message, ids []core.DeliveryID, after 
 		c.replies.seal(after)
 	}
 }
+
+// Rejected implements core.Client.
+func (c *client) Rejected(m *core.Message, id core.DeliveryID) bool {
+	if c.version < packet.V5 {
+		c.conn.Close(errRejected)
+		return false
+	}
+	c.replies.held = packet.AppendAck(c.replies.held, c.version, packet.TypePuback+packet.Type(m.QoS-1), uint16(id), packet.QuotaExceeded)
+	c.replies.seal(0)
+	return true
+}
+
+var errRejected = packet.Errorf(packet.QuotaExceeded, "there is no room for its message, and before MQTT 5 only closing can say so")
 
 // Confirm implements core.Client.
 func (c *client) Confirm(id core.DeliveryID, after core.Ticket) {

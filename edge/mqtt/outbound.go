@@ -15,11 +15,14 @@ const (
 	gatherBytes = 12 << 10
 )
 
-// HasRoom implements core.Client.
-func (c *client) HasRoom(qos core.QoS) bool { return c.conn.HasRoom(qos == core.AtMostOnce) }
+// Room implements core.Client.
+func (c *client) Room(qos core.QoS) int { return c.conn.Room(qos == core.AtMostOnce) }
 
 // Offer implements core.Client. Clients that would get the same bytes share one encoding of the run.
 func (c *client) Offer(run *core.Run, grant core.Grant) (dropped core.Dropped) {
+	if c.conn.Stalled() {
+		return core.Dropped{Slow: len(run.Messages)}
+	}
 	var shared []byte
 	if c.mostAliases == 0 && len(grant.IDs) == 0 {
 		shared = c.sharedEncoding(run, grant)
@@ -172,6 +175,7 @@ func (c *client) useAlias(p *packet.Publish) (isNew bool) {
 		}
 		alias = uint16(len(c.aliasesOut) + 1)
 		c.aliasesOut[string(p.Topic)] = alias
+		c.aliasBytes.Add(int32(aliasOverhead + len(p.Topic)))
 	}
 	p.Properties = p.Properties.WithNumber(packet.TopicAlias, uint32(alias))
 	return !known

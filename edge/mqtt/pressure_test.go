@@ -126,7 +126,7 @@ func TestProducerThatBlocksItsOwnAcknowledgementsIsClosed(t *testing.T) {
 		s.fillDisk()
 		c := s.connect("c", durable)
 		owed := c.Want("owed")
-		c.Post(message("t", noise(0, 100<<10), 1))
+		c.Post(message("t", noise(0, 60<<10), 1))
 		c.Acknowledge(owed)
 		equal(s, "reason", c.ExpectClose(), packet.QuotaExceeded)
 		s.logs.Await("client=c ", "the store is full")

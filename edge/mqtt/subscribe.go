@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"fmt"
+
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/topic"
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
@@ -16,6 +18,7 @@ func (c *client) receiveSubscribe(f *packet.Frame) error {
 	}
 	answer := packet.Suback{Type: request.Type + 1, ID: request.ID}
 	var after core.Ticket
+	var refusal error
 	for entry := range request.Filters() {
 		share, filter, err := topic.SplitShare(string(entry.Text))
 		reason := packet.Success
@@ -23,8 +26,7 @@ func (c *client) receiveSubscribe(f *packet.Frame) error {
 		case err != nil && c.version == packet.V31:
 			return packet.Errorf(packet.TopicFilterInvalid, "%v", err) // 3.1 has no code for a refusal
 		case err != nil:
-			c.server.options.Logger.Warn("refused a topic filter", "client", c.name, "filter", string(entry.Text[:min(len(entry.Text), 256)]), "reason", err)
-			reason = packet.TopicFilterInvalid
+			reason, refusal = packet.TopicFilterInvalid, fmt.Errorf("%.256q: %w", entry.Text, err)
 		case request.Type == packet.TypeUnsubscribe:
 			var existed bool
 			if after, existed = c.session.Unsubscribe(share, filter); !existed {
@@ -34,12 +36,20 @@ func (c *client) receiveSubscribe(f *packet.Frame) error {
 			return packet.Errorf(packet.ProtocolError, "a shared subscription has No Local set") // [MQTT-3.8.3-4]
 		default:
 			reason = packet.Reason(entry.QoS)
-			after = c.session.Subscribe(core.Subscription{
+			ticket, err := c.session.Subscribe(core.Subscription{
 				Filter: filter, Share: share, QoS: entry.QoS, ID: request.Properties.Number(packet.SubscriptionID, 0),
 				NoLocal: entry.NoLocal || c.bridge, KeepRetain: entry.RetainAsPublished || c.bridge,
 			}, entry.RetainHandling)
+			if after = max(after, ticket); err != nil && c.version == packet.V31 {
+				return packet.Errorf(packet.QuotaExceeded, "%v", err)
+			} else if err != nil {
+				reason, refusal = packet.QuotaExceeded, err
+			}
 		}
 		answer.Reasons = append(answer.Reasons, reason)
+	}
+	if refusal != nil {
+		c.server.options.Logger.Warn("refused a topic filter", "client", c.name, "reason", refusal)
 	}
 	c.reply(after, answer.Append(nil, c.version))
 	// Retained messages go out before whatever the client has sent behind this packet takes effect.

@@ -3,14 +3,11 @@
 package transport
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/sluicemq/sluice/core"
 )
 
 // Protocol is one connection's protocol. Its methods never run at the same time, and must not block.
@@ -23,6 +20,8 @@ type Protocol interface {
 	MayRead() (bool, error)
 	// Resume is called after each read, after Wake, and when the socket takes bytes again.
 	Resume()
+	// HoldsLoan reports whether the protocol keeps a large payload that it has received.
+	HoldsLoan() bool
 	// Closed is the last call. What it sends is still written, if the peer takes it soon.
 	Closed(cause error)
 }
@@ -33,6 +32,8 @@ type socket interface {
 	read(into []byte) (n int, more bool, err error)
 	// write takes what it can. It signals later if that is not all.
 	write(chunks []*chunk) (n int, err error)
+	// room returns how much write is sure to take, as well as that can be told.
+	room() int
 	closeWrite()
 	close()
 	// schedule arranges a call of Conn.service.
@@ -46,6 +47,9 @@ const (
 	eventWake
 	eventTimer
 	eventClose
+	eventPressure
+	// eventEvict closes the socket at once.
+	eventEvict
 	// eventHungUp says that the peer will send no more than what is waiting to be read.
 	eventHungUp
 	// eventScheduled stands from a signal until the service that leaves no event behind.
@@ -55,7 +59,6 @@ const (
 )
 
 const (
-	readBytes = core.LargePayload
 	// packetPatience is the longest silence within a packet.
 	packetPatience = 30 * time.Second
 	// linger is how long a closing connection has to take its last packet.
@@ -66,15 +69,18 @@ const (
 var (
 	ErrSilent   = errors.New("the peer was silent for too long")
 	ErrHalfSent = errors.New("the peer stopped in the middle of a packet")
+	ErrHoarding = errors.New("it held a large message without progress while others waited for the memory")
+	ErrCrowded  = errors.New("it had not logged in, and many others were waiting to")
 	ErrStopping = errors.New("the broker is stopping")
 )
 
 // Conn is one connection.
 type Conn struct {
-	server *Server
-	socket socket
-	peer   string
-	events atomic.Uint32
+	server  *Server
+	socket  socket
+	peer    string
+	events  atomic.Uint32
+	stalled atomic.Bool
 
 	mu     sync.Mutex
 	output Output
@@ -82,19 +88,24 @@ type Conn struct {
 
 	// The rest belongs to whoever runs service.
 	protocol Protocol // nil once it has been told of the close
-	// partial is the start of a packet. If the packet is long, partial has exactly the capacity for it.
-	partial  []byte
-	readable bool
-	hungUp   bool
-	paused   bool // not being read, for any reason
-	held     bool // not being read, for the broker's own sake
-	finished bool
-	broken   bool // writing has failed
-	shutDown bool
-	heard    time.Duration // on the server's clock
-	patience time.Duration
-	timer    *time.Timer
-	timerAt  time.Duration
+	// partial is the start of a packet whose length is need, if that is known. Once borrowed, it has exactly that capacity.
+	partial               []byte
+	need                  int
+	borrowed              bool
+	flowing               bool // the last read brought whole packets that were not large
+	heldLoan              bool // at the last pressure
+	received, movedBefore int64
+	readable              bool
+	hungUp                bool
+	paused                bool // not being read, for any reason
+	held                  bool // not being read, for the broker's own sake
+	finished              bool
+	broken                bool // writing has failed
+	shutDown              bool
+	heard                 time.Duration // on the server's clock
+	patience              time.Duration
+	timer                 *time.Timer
+	timerAt               time.Duration
 }
 
 // Peer returns the other end's address.
@@ -112,6 +123,9 @@ func (c *Conn) Close(cause error) {
 	c.mu.Unlock()
 	c.signal(eventClose)
 }
+
+// Establish says that the peer has logged in, and that its memory is accounted for from now on.
+func (c *Conn) Establish() { c.server.establish(c) }
 
 // SetPatience sets how long the peer may go without sending a whole packet, from now on; zero is for ever.
 // Only the protocol may call it.
@@ -152,7 +166,7 @@ func (c *Conn) service(buffer *[readBytes]byte) (again bool) {
 			c.dismiss(err)
 		}
 		if c.protocol == nil {
-			c.wait(err != nil, buffer)
+			c.wait(err != nil || events&eventEvict != 0, buffer)
 		}
 	}
 	if c.readable && !c.paused && !c.finished {
@@ -162,6 +176,9 @@ func (c *Conn) service(buffer *[readBytes]byte) (again bool) {
 }
 
 func (c *Conn) serve(events uint32, buffer *[readBytes]byte) error {
+	if events&eventEvict != 0 {
+		return ErrCrowded
+	}
 	if events&eventClose != 0 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -175,6 +192,11 @@ func (c *Conn) serve(events uint32, buffer *[readBytes]byte) error {
 			return err
 		}
 	}
+	if events&eventPressure != 0 {
+		if err := c.relieve(); err != nil {
+			return err
+		}
+	}
 	if events&(eventTimer|eventHungUp) != 0 {
 		c.timerAt = 0
 		if at, cause := c.deadline(); cause != nil && c.server.now() >= at {
@@ -185,101 +207,16 @@ func (c *Conn) serve(events uint32, buffer *[readBytes]byte) error {
 	return nil
 }
 
-func (c *Conn) read(buffer *[readBytes]byte) error {
-	mayRead, err := c.protocol.MayRead()
-	if err != nil {
-		return err
-	}
-	if c.held == mayRead {
-		// While the broker keeps a peer waiting, its silence means nothing.
-		c.held, c.heard = !mayRead, c.server.now()
-		c.armTimer()
-	}
-	if c.paused = !mayRead || c.overfull(); c.paused {
-		return nil
-	}
-	data, inPlace := c.partial, cap(c.partial) > shortPacket
-	if !inPlace {
-		data = append(buffer[:0], c.partial...)
-	}
-	var n int
-	if n, c.readable, err = c.socket.read(data[len(data):cap(data)]); n == 0 {
-		return err
-	}
-	data = data[:len(data)+n]
-	now := c.server.now()
-	if inPlace && len(data) < cap(data) {
-		c.partial, c.heard = data, now
-		return nil
-	}
-	used, need, err := c.protocol.Receive(data)
-	if err != nil {
-		return err
-	}
-	if used > 0 || len(c.partial) == 0 {
-		c.heard = now
-	}
-	c.keepPartial(data[used:], need)
-	c.protocol.Resume()
-	return nil
-}
-
-// shortPacket is the length up to which the start of a packet is copied in front of the next read.
-const shortPacket = 4 << 10
-
-func (c *Conn) keepPartial(start []byte, need int) {
-	switch {
-	case len(start) == 0:
-		c.partial = nil
-		return
-	case need > shortPacket:
-		c.partial = append(make([]byte, 0, need), start...)
-	default:
-		c.partial = bytes.Clone(start)
-		c.partial = c.partial[:len(start):len(start)]
-	}
-	c.armTimer()
-}
-
-// deadline returns when and why the connection closes unless more is heard. The cause is nil for never.
-func (c *Conn) deadline() (at time.Duration, cause error) {
-	switch {
-	case c.held && c.hungUp:
-		// What it sent last may still be taken if room comes soon, but its session cannot be kept waiting for ever.
-		return c.heard + packetPatience, io.EOF
-	case c.held:
-		return 0, nil
-	case len(c.partial) > 0 && (c.patience == 0 || c.patience > packetPatience):
-		return c.heard + packetPatience, ErrHalfSent
-	case c.patience > 0:
-		return c.heard + c.patience, ErrSilent
-	default:
-		return 0, nil
-	}
-}
-
-// armTimer only ever brings the timer forward; one that fires early is armed again then.
-func (c *Conn) armTimer() {
-	if at, cause := c.deadline(); cause != nil && (c.timerAt == 0 || at < c.timerAt) {
-		c.setTimer(at)
-	}
-}
-
-func (c *Conn) setTimer(at time.Duration) {
-	c.timerAt = at
-	if c.timer == nil {
-		c.timer = time.AfterFunc(at-c.server.now(), func() { c.signal(eventTimer) })
-	} else {
-		c.timer.Reset(at - c.server.now())
-	}
-}
-
 func (c *Conn) dismiss(cause error) {
 	c.protocol.Closed(cause)
-	c.protocol, c.partial, c.paused = nil, nil, false
+	c.dropPartial()
+	c.protocol, c.paused = nil, false
+	c.server.notePending(c)
 	wait := linger
-	if errors.Is(cause, io.EOF) {
+	if errors.Is(cause, io.EOF) || errors.Is(cause, ErrHoarding) {
 		wait = 0
+	} else if errors.Is(cause, ErrStopping) {
+		wait = linger / 8
 	}
 	c.setTimer(c.server.now() + wait)
 	c.mu.Lock()
@@ -294,11 +231,11 @@ func (c *Conn) wait(broken bool, buffer *[readBytes]byte) {
 		_, c.readable, err = c.socket.read(buffer[:])
 	}
 	c.mu.Lock()
-	c.finished = broken || err != nil || c.server.now() >= c.timerAt || c.server.stopping.Load()
+	sent := c.output.bytes == 0
+	c.finished = broken || err != nil || c.server.now() >= c.timerAt || sent && c.server.stopping.Load()
 	if c.finished {
 		c.output.discard()
 	}
-	sent := c.output.bytes == 0
 	c.mu.Unlock()
 	if !c.finished {
 		if sent && !c.shutDown {

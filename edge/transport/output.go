@@ -14,6 +14,8 @@ const (
 	overfullBytes = 512 << 10
 	// mostDroppableBytes is the most that one slow peer has queued of what may be dropped.
 	mostDroppableBytes = 2 << 20
+	// These count the peers that are not taking their output.
+	fewBlocked, manyBlocked = 2, 16
 )
 
 // chunkSizes are the pooled sizes. An idle connection holds none.
@@ -61,6 +63,8 @@ type Output struct {
 	// bytes is the memory that the chunks refer to. kept is the part of it that must not be
 	// dropped, and keptOwn is that part without shared payloads.
 	bytes, kept, keptOwn int
+	shared               int // the part of bytes that is large payloads
+	written              int64
 	blocked              bool // the socket has refused bytes and not asked for more
 	starved              bool // the protocol was told that there is no room
 	sealed               bool // the connection is closing
@@ -76,11 +80,15 @@ func (c *Conn) Lock() *Output {
 // Unlock has the output written, and returns how many older messages were dropped because the peer is too slow.
 func (c *Conn) Unlock() (dropped int) {
 	o := &c.output
-	if !o.blocked && (o.bytes >= eagerBytes || c.server.buffers.Spent()) {
+	if !o.blocked && (o.bytes >= eagerBytes || c.server.budget.Spent()) {
 		c.write()
 	}
 	if o.blocked {
-		dropped = o.shed()
+		if dropped = o.shed(mostDroppableBytes); dropped > 0 && c.server.blocked.Load() > manyBlocked {
+			// Keeping the newest for each of them would cost every publisher a copy each.
+			dropped += o.shed(0)
+			c.stalled.Store(true)
+		}
 	}
 	pending := o.bytes > 0 && !o.blocked || o.starved && o.bytes < roomBytes
 	c.mu.Unlock()
@@ -128,12 +136,13 @@ func (o *Output) Add(packets, payload []byte, droppable int) {
 
 func (o *Output) account(k *chunk, own, shared int) {
 	o.bytes += own + shared
+	o.shared += shared
 	if k.droppable == 0 {
 		o.kept += own + shared
 		o.keptOwn += own
 	}
 	if own != 0 {
-		o.server.buffers.Charge(int64(own))
+		o.server.budget.Charge(int64(own))
 	}
 }
 
@@ -144,10 +153,13 @@ func (o *Output) free(k *chunk) {
 
 // shed drops the oldest droppable chunks until the connection is within its share, and returns the messages in them.
 // The newest is spared while there is memory to spare, so that any one message can get through.
-func (o *Output) shed() (dropped int) {
-	share, spared := mostDroppableBytes, o.chunks[len(o.chunks)-1]
-	if buffers := o.server.buffers; buffers.Spent() {
-		share = min(share, int(buffers.Limit()/(2*max(1, o.server.blocked.Load()))))
+func (o *Output) shed(share int) (dropped int) {
+	if len(o.chunks) == 0 {
+		return 0
+	}
+	spared := o.chunks[len(o.chunks)-1]
+	if buffers := o.server.budget; buffers.Spent() || share == 0 {
+		share = min(share, int(buffers.Buffers()/(2*max(1, o.server.blocked.Load()))))
 		if o.bytes-o.kept > share && spared.payload == nil {
 			spared = nil
 		}
@@ -184,20 +196,32 @@ func (o *Output) discard() {
 	o.setBlocked(false)
 }
 
-// HasRoom reports whether more may be queued. If not, the protocol is resumed when it may.
+// Room returns about how much more may be queued. After zero, the protocol is resumed when there is more.
 // Droppable bytes that are queued count only against more of their kind.
-func (c *Conn) HasRoom(droppable bool) bool {
+func (c *Conn) Room(droppable bool) int {
+	const round, leastRound = 48 << 10, 1 << 10
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := &c.output
-	queued := o.kept
+	queued, most := o.kept, roomBytes
 	if droppable {
 		queued = o.bytes
 	}
-	room := !o.sealed && queued < roomBytes && (queued == 0 || !o.blocked || !c.server.buffers.Spent())
-	o.starved = o.starved || !room
-	return room
+	// Once many peers have stopped reading, queue no more than the socket will take, so that the next to stop holds next to nothing.
+	if o.blocked {
+		most = leastRound
+	} else if !o.sealed && (c.server.blocked.Load() > fewBlocked || c.server.budget.Spent()) {
+		most = min(max(c.socket.room(), leastRound), most)
+	}
+	if o.sealed || queued >= most {
+		o.starved = true
+		return 0
+	}
+	return min(most-queued, round)
 }
+
+// Stalled reports whether droppable bytes would only be dropped: the peer is one of many that have stopped reading.
+func (c *Conn) Stalled() bool { return c.stalled.Load() }
 
 func (c *Conn) overfull() bool {
 	c.mu.Lock()
@@ -212,6 +236,7 @@ func (c *Conn) flush(writable bool) error {
 	o := &c.output
 	if writable {
 		o.setBlocked(false)
+		c.stalled.Store(false)
 	}
 	if o.blocked {
 		return nil
@@ -244,6 +269,7 @@ func (c *Conn) write() {
 			return
 		}
 		done := 0
+		o.written += int64(n)
 		for _, k := range offered {
 			if k.sent += n; k.sent < k.length() {
 				break

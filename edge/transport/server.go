@@ -17,8 +17,8 @@ import (
 type Server struct {
 	logger  *slog.Logger
 	started time.Time
-	// buffers is charged for all queued output. Once it is spent, slow peers are cut down to an equal share.
-	buffers     *core.Budget
+	// budget is charged for all queued input and output. Once it is spent, slow peers are cut down to an equal share.
+	budget      *core.Budget
 	blocked     atomic.Int64
 	chunks      chunkPools
 	readBuffers sync.Pool
@@ -27,17 +27,24 @@ type Server struct {
 	mu        sync.Mutex
 	listeners []net.Listener
 	conns     map[*Conn]struct{}
+	pending   map[*Conn]time.Duration // since when
 	loops     loops
 	accepting sync.WaitGroup
 	open      sync.WaitGroup
 }
 
 // NewServer returns a server with nothing to serve yet.
-func NewServer(buffers *core.Budget, logger *slog.Logger) *Server {
-	return &Server{
-		logger: logger, started: time.Now(), buffers: buffers, conns: map[*Conn]struct{}{},
+func NewServer(budget *core.Budget, logger *slog.Logger) *Server {
+	s := &Server{
+		logger: logger, started: time.Now(), budget: budget, pending: map[*Conn]time.Duration{}, conns: map[*Conn]struct{}{},
 		readBuffers: sync.Pool{New: func() any { return new([readBytes]byte) }},
 	}
+	budget.OnPressure(func() {
+		for _, c := range s.all() {
+			c.signal(eventPressure)
+		}
+	})
+	return s
 }
 
 func (s *Server) now() time.Duration { return time.Since(s.started) }
@@ -49,6 +56,7 @@ func (s *Server) Serve(listener net.Listener, start func(*Conn) Protocol) {
 	s.listeners = append(s.listeners, listener)
 	s.accepting.Go(func() {
 		for failing := false; ; {
+			s.makeWay()
 			conn, err := listener.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				return
@@ -79,16 +87,63 @@ func (s *Server) adopt(conn net.Conn, start func(*Conn) Protocol) error {
 		return err
 	}
 	c.protocol = start(c)
-	s.conns[c] = struct{}{}
+	s.conns[c], s.pending[c] = struct{}{}, s.now()
 	s.open.Add(1)
 	c.socket.schedule()
 	return nil
+}
+
+func (s *Server) all() []*Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
+}
+
+// mostPending bounds the connections that have not logged in or are closing, whose memory nobody is charged for.
+const mostPending = 512
+
+// makeWay waits until another connection may be accepted. Sockets that only sit there must not keep real clients out.
+func (s *Server) makeWay() {
+	const grace = time.Second
+	for {
+		var stale []*Conn
+		s.mu.Lock()
+		crowded, now := len(s.pending) >= mostPending, s.now()
+		for c, since := range s.pending {
+			if !crowded {
+				break
+			} else if now-since > grace {
+				stale = append(stale, c)
+			}
+		}
+		s.mu.Unlock()
+		if !crowded {
+			return
+		}
+		for _, c := range stale {
+			c.signal(eventEvict)
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (s *Server) notePending(c *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending[c] = s.now()
+}
+
+func (s *Server) establish(c *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.pending, c)
 }
 
 func (s *Server) forget(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.conns, c)
+	delete(s.pending, c)
 	s.open.Done()
 }
 
@@ -99,10 +154,7 @@ func (s *Server) Close() {
 	}
 	s.accepting.Wait()
 	s.stopping.Store(true)
-	s.mu.Lock()
-	conns := slices.Collect(maps.Keys(s.conns))
-	s.mu.Unlock()
-	for _, c := range conns {
+	for _, c := range s.all() {
 		c.Close(ErrStopping)
 	}
 	s.open.Wait()

@@ -47,10 +47,11 @@ func (s *stream) receive() {
 		s.mu.Lock()
 		s.unread, s.readErr = buffer[:n], err
 		s.mu.Unlock()
-		s.owner.signal(eventReadable)
 		if err != nil {
+			s.owner.signal(eventReadable | eventHungUp)
 			return
 		}
+		s.owner.signal(eventReadable)
 		if n > 0 {
 			if _, open := <-s.taken; !open {
 				return
@@ -97,6 +98,8 @@ func (s *stream) write(chunks []*chunk) (int, error) {
 	go s.send(out)
 	return len(out.data), nil
 }
+
+func (s *stream) room() int { return chunkSizes[1] }
 
 func (s *stream) send(out *chunk) {
 	_, err := s.conn.Write(out.data)

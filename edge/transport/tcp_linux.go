@@ -78,6 +78,18 @@ func (s *tcpSocket) write(chunks []*chunk) (int, error) {
 	}
 }
 
+func (s *tcpSocket) room() int {
+	var info [unix.SK_MEMINFO_VARS]uint32
+	size := uint32(unsafe.Sizeof(info))
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(s.fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	if errno != 0 {
+		return chunkSizes[1]
+	}
+	// The kernel counts its own overhead, which is up to half.
+	return (int(info[unix.SK_MEMINFO_SNDBUF]) - int(info[unix.SK_MEMINFO_WMEM_QUEUED])) / 2
+}
+
 // Failing to shut down or close leaves nothing to do.
 
 func (s *tcpSocket) closeWrite() { _ = unix.Shutdown(s.fd, unix.SHUT_WR) }

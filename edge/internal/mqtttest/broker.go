@@ -21,12 +21,18 @@ type Settings struct {
 	Feeds        []core.FeedSpec
 	MaxPacket    int
 	MaxKeepAlive time.Duration
+	// Memory is the budget.
+	Memory int64
+	// Limits has the policies and the counts; the rest of it is filled in.
+	Limits core.Options
 }
 
 // Broker is a whole MQTT broker with no sockets and no files, which can run in a bubble.
 type Broker struct {
 	Disk *Disk
 	Logs *Logs
+	// ClockStep is a time.Duration that is added to the wall clock.
+	ClockStep atomic.Int64
 	// Core and MQTT are replaced by each Start.
 	Core *core.Broker
 	MQTT *mqtt.Server
@@ -49,11 +55,14 @@ func NewBroker(t testing.TB, settings Settings) *Broker {
 // Start runs a stopped broker on what its disk holds.
 func (b *Broker) Start() {
 	b.t.Helper()
-	const outputBytes, maxPacket = 8 << 20, 16 << 20
+	const maxPacket = 16 << 20
 	logger := b.Logs.Logger()
 	var err error
-	if b.log, err = store.Open(b.Disk, store.Options{Quota: b.settings.Quota, Wall: wall, Random: rand.Reader, Logger: logger}); err == nil {
-		b.Core, err = core.Open(b.log, b.settings.Feeds, logger)
+	budget := core.NewBudget(cmp.Or(b.settings.Memory, 40<<20), int64(cmp.Or(b.settings.MaxPacket, maxPacket)))
+	options := b.settings.Limits
+	options.Feeds, options.Budget, options.Logger = b.settings.Feeds, budget, logger
+	if b.log, err = store.Open(b.Disk, store.Options{Memory: budget, Quota: b.settings.Quota, Wall: b.wall, Random: rand.Reader, Logger: logger}); err == nil {
+		b.Core, err = core.Open(b.log, options)
 	}
 	if err != nil {
 		b.t.Fatal(err)
@@ -61,12 +70,14 @@ func (b *Broker) Start() {
 	b.MQTT = mqtt.NewServer(b.Core, mqtt.Options{
 		MaxPacket: cmp.Or(b.settings.MaxPacket, maxPacket), MaxKeepAlive: b.settings.MaxKeepAlive, Random: rand.Reader, Logger: logger,
 	})
-	b.server, b.pipes = transport.NewServer(core.NewBudget(outputBytes), logger), NewPipes()
+	b.server, b.pipes = transport.NewServer(budget, logger), NewPipes()
 	b.server.Serve(b.pipes, b.MQTT.Start)
 }
 
 // wall runs ahead, because a bubble starts in 2000 and the broker takes that for a clock that has not been set.
-func wall() time.Time { return time.Now().Add(30 * 365 * 24 * time.Hour) }
+func (b *Broker) wall() time.Time {
+	return time.Now().Add(30*365*24*time.Hour + time.Duration(b.ClockStep.Load()))
+}
 
 // Stop stops the broker cleanly, if it is running.
 func (b *Broker) Stop() {

@@ -40,6 +40,9 @@ func (p *Publish) ToMessage(m *core.Message, now core.Millis, a *Attributes) err
 }
 
 func (p Properties) toMessage(m *core.Message, a *Attributes) error {
+	if len(p) > core.MaxAttributes {
+		return Errorf(PacketTooLarge, "its properties take %d bytes and the limit is %d", len(p), core.MaxAttributes)
+	}
 	firstHeader, firstProperty := len(a.headers), len(a.properties)
 	for id, value := range p.All() {
 		switch id {

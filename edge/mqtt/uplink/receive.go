@@ -21,7 +21,7 @@ var errHungUp = errors.New("the upstream closed the connection")
 
 // readFrame returns the next packet, valid until the next call. Of one that is
 // too long to take, whole is false and the frame holds only the start.
-func (l *link) readFrame() (f packet.Frame, whole bool, err error) {
+func (l *link) readFrame(ctx context.Context) (f packet.Frame, whole bool, err error) {
 	defer func() {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errHungUp
@@ -53,7 +53,15 @@ func (l *link) readFrame() (f packet.Frame, whole bool, err error) {
 		const longestHead = 5 + 2 + topic.MaxLength + 2
 		kept = min(length, longestHead)
 	}
-	data := make([]byte, kept)
+	var data []byte
+	if kept <= core.LargePayload {
+		data = make([]byte, kept)
+	} else if l.inlet == nil {
+		return f, false, errors.New("the upstream's first packet is too long for CONNACK: is it an MQTT broker?")
+	} else if data = l.inlet.Borrow(ctx, kept); data == nil {
+		return f, false, ctx.Err()
+	}
+	data = data[:kept]
 	if _, err = io.ReadFull(progressReader{l}, data); err == nil {
 		_, err = io.CopyN(io.Discard, progressReader{l}, int64(length-kept))
 	}
@@ -76,7 +84,7 @@ func (r progressReader) Read(p []byte) (int, error) {
 func (l *link) read(ctx context.Context) error {
 	var attributes packet.Attributes
 	for {
-		f, whole, err := l.readFrame()
+		f, whole, err := l.readFrame(ctx)
 		switch {
 		case err != nil:
 		case f.Type() == packet.TypePublish:

@@ -99,7 +99,7 @@ func (u *Uplink) connect(ctx context.Context, version packet.Version) (*link, er
 	}
 	l := &link{uplink: u, conn: conn, version: version, input: bufio.NewReaderSize(conn, inputBytes)}
 	disarm := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = l.greet()
+	err = l.greet(ctx)
 	if !disarm() {
 		err = fmt.Errorf("the upstream did not answer CONNECT: %w", ctx.Err())
 	}
@@ -130,12 +130,12 @@ func (u *Uplink) connectPacket(version packet.Version) *packet.Connect {
 }
 
 // greet exchanges CONNECT and CONNACK, and takes on the limits that the upstream states.
-func (l *link) greet() error {
+func (l *link) greet(ctx context.Context) error {
 	u := l.uplink
 	if _, err := l.conn.Write(u.connectPacket(l.version).Append(nil)); err != nil {
 		return err
 	}
-	f, _, err := l.readFrame()
+	f, _, err := l.readFrame(ctx)
 	var ack packet.Connack
 	switch {
 	case err != nil:

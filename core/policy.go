@@ -1,0 +1,171 @@
+package core
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/topic"
+)
+
+// WhenFull is what happens to a message that would pass a limit. At AtMostOnce nobody can
+// be made to wait, so unless older ones make way, such a message is dropped for that reader.
+type WhenFull uint8
+
+// The choices.
+const (
+	Block WhenFull = iota
+	Reject
+	DropOldestFirst
+)
+
+// Policy bounds a backlog. The zero value is no bound.
+type Policy struct {
+	// MaxBytes counts messages before compression.
+	MaxBytes int64
+	WhenFull WhenFull
+	// Timeout, if not zero, is how long Block waits before it rejects.
+	Timeout time.Duration
+	MaxAge  time.Duration
+}
+
+// Quota applies a policy to one topic filter, or else to each of some subscribers.
+type Quota struct {
+	Policy
+	Topic string
+	// Clients are session names, and "$share/GROUP" for shared subscriptions. A * stands for any text.
+	Clients []string
+	// KeepAbsent, if not zero, is the longest that those sessions outlive their connections.
+	KeepAbsent time.Duration
+}
+
+// watch is a policy that is in force.
+type watch struct {
+	*Policy
+	meter  Meter // nil for the store's own room
+	filter string
+	owner  string
+}
+
+// watchBytes is the memory that watching a reader takes, the store's part included.
+const watchBytes = 512
+
+func (b *Broker) watch(policy *Policy, limit Limit, owner string) *watch {
+	limit.MaxBytes, limit.DropOldest, limit.MaxAge = policy.MaxBytes, policy.WhenFull == DropOldestFirst, policy.MaxAge
+	return &watch{Policy: policy, meter: b.store.Limit(limit), filter: limit.Filter, owner: owner}
+}
+
+func (b *Broker) startPolicies() {
+	b.whole = &watch{Policy: &b.options.Store}
+	if policy := b.whole.Policy; policy.WhenFull == DropOldestFirst || policy.MaxAge > 0 {
+		b.watch(policy, Limit{}, "")
+	}
+	for i := range b.options.Quotas {
+		if q := &b.options.Quotas[i]; q.Topic != "" {
+			b.topicWatches = append(b.topicWatches, b.watch(&q.Policy, Limit{Filter: q.Topic}, ""))
+		}
+	}
+}
+
+// quotaOf returns the first quota that names a subscriber, or nil.
+func (b *Broker) quotaOf(name string) *Quota {
+	for i := range b.options.Quotas {
+		if q := &b.options.Quotas[i]; slices.ContainsFunc(q.Clients, func(pattern string) bool { return matchName(pattern, name) }) {
+			return q
+		}
+	}
+	return nil
+}
+
+func matchName(pattern, name string) bool {
+	head, pattern, wild := strings.Cut(pattern, "*")
+	name, found := strings.CutPrefix(name, head)
+	if !found || !wild {
+		return found && name == ""
+	}
+	parts := strings.Split(pattern, "*")
+	for _, part := range parts[:len(parts)-1] {
+		if _, name, found = strings.Cut(name, part); !found {
+			return false
+		}
+	}
+	return strings.HasSuffix(name, parts[len(parts)-1])
+}
+
+// mayStayAway caps a session's expiry.
+func (b *Broker) mayStayAway(name string, expiry time.Duration) time.Duration {
+	most := b.options.KeepAbsent
+	if q := b.quotaOf(name); q != nil && q.KeepAbsent > 0 {
+		most = q.KeepAbsent
+	}
+	if most > 0 {
+		return min(expiry, most)
+	}
+	return expiry
+}
+
+// watchReader puts a subscriber under its quota, if it has one. The caller holds routing.
+func (b *Broker) watchReader(reader ReaderID, name string) {
+	if q := b.quotaOf(name); q != nil && (q.MaxBytes > 0 || q.MaxAge > 0) && b.readerWatches[reader] == nil {
+		b.budget.Keep(watchBytes + int64(len(name)))
+		b.readerWatches[reader] = b.watch(&q.Policy, Limit{Readers: []ReaderID{reader}}, name)
+	}
+}
+
+func (b *Broker) unwatchReader(reader ReaderID) {
+	if w := b.readerWatches[reader]; w != nil {
+		w.meter.Close()
+		b.budget.Keep(-watchBytes - int64(len(w.owner)))
+		delete(b.readerWatches, reader)
+	}
+}
+
+// entitlement is how far a publisher's messages may go when room is short.
+type entitlement uint8
+
+const (
+	ordinary entitlement = iota
+	// reserved messages may use the store's reserve.
+	reserved
+	// unconditional messages have nobody left to wait for them.
+	unconditional
+	// unstorable messages may not be stored at all.
+	unstorable
+)
+
+// obstacle returns the limit, other than a single reader's, that keeps a message from being stored, or nil.
+func (b *Broker) obstacle(p *publication, m *Message, readers []ReaderID, durable bool) *watch {
+	room, stays := p.room, durable || m.Retain && len(m.Payload) > 0
+	if room == Full && (p.entitlement == reserved || b.whole.WhenFull == DropOldestFirst) {
+		room = Plenty
+	}
+	switch {
+	case p.entitlement == unconditional || len(readers) == 0 && !m.Retain:
+		return nil
+	case p.entitlement == unstorable || room == Failing || room > Plenty && stays || room == Exhausted && len(readers) > 0:
+		return b.whole
+	}
+	for _, w := range b.topicWatches {
+		if len(readers) > 0 && w.meter.Over() && topic.Matches(w.filter, m.Topic) {
+			return w
+		}
+	}
+	return nil
+}
+
+// fullReader returns a reader's limit if it has been reached.
+func (b *Broker) fullReader(p *publication, reader ReaderID) *watch {
+	if w := b.readerWatches[reader]; w != nil && w.meter.Over() && p.entitlement != unconditional {
+		return w
+	}
+	return nil
+}
+
+// await wakes w when the obstacle of an outcome may be gone.
+func (b *Broker) await(o *outcome, w Waker) {
+	if o.obstacle.meter == nil {
+		b.store.AwaitRoom(o.room, w)
+	} else {
+		o.obstacle.meter.Await(w)
+	}
+}

@@ -1,0 +1,52 @@
+package config
+
+import "slices"
+
+// How limits.memory is divided. docs/guarantees.md gives the formula.
+const (
+	// programBytes is how much of the program's own file becomes resident.
+	programBytes = 18 * mib
+	// storeBytes is the Go runtime's and the store's own: caches, memtables, compressors, the tail and two commits.
+	storeBytes = 12 * mib
+	// pluginBytes is a small module's compiled code and its host's state.
+	pluginBytes = 1 * mib
+	// leastForClients is what a largest message must leave of the budget.
+	leastForClients = 3 * mib
+)
+
+// HeapLimit returns the part of limits.memory that is the Go runtime's. The program and the plugins are outside it.
+func (c *Config) HeapLimit() int64 {
+	limit := c.Limits.Memory - programBytes
+	for _, p := range c.Plugins {
+		for i := range c.Bridges {
+			if slices.Contains(c.Bridges[i].Plugins, p.Name) {
+				limit -= p.Memory + pluginBytes
+			}
+		}
+	}
+	return limit
+}
+
+// Budget returns the memory that clients and their messages may take. An eighth is left for the collector to work in.
+func (c *Config) Budget() int64 { return (c.HeapLimit() - storeBytes) / 8 * 7 }
+
+// readMessageSize needs the plugins and the bridges, whose memory a message cannot have.
+func readMessageSize(t *table, cfg *Config) int64 {
+	// A message is whole in memory once, and on disk twice while Pebble rewrites it.
+	byMemory, byDisk := (cfg.Budget()-leastForClients)/mib*mib, cfg.Limits.Disk/4
+	most := min(byMemory, byDisk, maxMessageSize)
+	size := t.size("message_size", min(cfg.Limits.Memory/8, most), minMessageSize)
+	switch {
+	case byMemory < mib:
+		t.fail("memory", "the plugins leave too little memory for messages; raise memory under [limits] to %s, or give the plugins less",
+			formatSize(cfg.Limits.Memory+((storeBytes+leastForClients+2*mib-cfg.HeapLimit())/mib+1)*mib))
+	case size <= most:
+	case most == maxMessageSize:
+		t.fail("message_size", "message_size is more than MQTT can carry; use at most %s", formatSize(most))
+	case most == byDisk:
+		t.fail("message_size", "message_size is over a quarter of the disk limit; use at most %s, or raise disk", formatSize(most))
+	default:
+		t.fail("message_size", "message_size does not fit the memory limit; use at most %s, or raise memory", formatSize(most))
+	}
+	return size
+}

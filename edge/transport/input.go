@@ -1,0 +1,100 @@
+package transport
+
+import "github.com/sluicemq/sluice/core"
+
+const (
+	readBytes = core.LargePayload
+	// shortPacket is the length up to which the start of a packet is copied in front of the next read.
+	// A longer one is read into a buffer of its own, which is borrowed first.
+	shortPacket = 4 << 10
+	// frugalRead is how much is read at once while memory is short.
+	frugalRead = 1 << 10
+)
+
+func (c *Conn) read(buffer *[readBytes]byte) error {
+	mayRead, err := c.protocol.MayRead()
+	if err != nil {
+		return err
+	}
+	if mayRead = mayRead && c.borrow(); c.held == mayRead {
+		// While the broker keeps a peer waiting, its silence means nothing.
+		c.held, c.heard = !mayRead, c.server.now()
+		c.armTimer()
+	}
+	if c.paused = !mayRead || c.overfull(); c.paused {
+		return nil
+	}
+	data := c.partial
+	if !c.borrowed {
+		data = append(buffer[:0], c.partial...)
+		// What is read may have to be kept: parked, or as the start of a packet that waits for a loan.
+		if budget := c.server.budget; budget.Spent() || !c.flowing && budget.Contended() {
+			data = data[: len(data) : len(data)+frugalRead]
+		}
+	}
+	var n int
+	if n, c.readable, err = c.socket.read(data[len(data):cap(data)]); n == 0 {
+		return err
+	}
+	data, c.received = data[:len(data)+n], c.received+int64(n)
+	now := c.server.now()
+	if c.borrowed && len(data) < cap(data) {
+		c.partial, c.heard = data, now
+		return nil
+	}
+	used, need, err := c.protocol.Receive(data)
+	if err != nil {
+		return err
+	}
+	if used > 0 || len(c.partial) == 0 {
+		c.heard = now
+	}
+	c.flowing = used > 0 && max(used, need) <= readBytes
+	c.keepPartial(data[used:], need)
+	c.protocol.Resume()
+	return nil
+}
+
+func (c *Conn) keepPartial(start []byte, need int) {
+	c.dropPartial()
+	if len(start) == 0 {
+		return
+	}
+	if c.partial, c.need = start, need; need <= shortPacket || !c.takeLoan() {
+		c.partial = append(make([]byte, 0, len(start)), start...)
+		c.server.budget.Charge(int64(len(start)))
+	}
+	c.armTimer()
+}
+
+// borrow reports whether there is memory for the packet that has begun. If not, the connection is woken when there is.
+func (c *Conn) borrow() bool {
+	if c.borrowed || c.need <= shortPacket {
+		return true
+	}
+	had := len(c.partial)
+	if !c.takeLoan() {
+		return false
+	}
+	c.server.budget.Charge(int64(-had))
+	return true
+}
+
+func (c *Conn) takeLoan() bool {
+	if loan := c.server.budget.Borrow(c.need, core.ForReceiving, c); loan != nil {
+		c.partial, c.borrowed = append(loan, c.partial...), true
+	}
+	return c.borrowed
+}
+
+func (c *Conn) dropPartial() {
+	switch budget := c.server.budget; {
+	case c.borrowed:
+		budget.Repay(c.partial)
+	case len(c.partial) > 0:
+		if budget.Charge(int64(-len(c.partial))); c.need > shortPacket {
+			budget.Cancel(c)
+		}
+	}
+	c.partial, c.need, c.borrowed = nil, 0, false
+}

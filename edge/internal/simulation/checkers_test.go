@@ -1,0 +1,196 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/topic"
+)
+
+// A checker reports each breach of one promise.
+type checker func(h *history, report reporter)
+
+type reporter func(format string, args ...any)
+
+var checkers = map[string]checker{
+	"loss":         checkLoss,
+	"duplicates":   checkDuplicates,
+	"order":        checkOrder,
+	"garbling":     checkGarbling,
+	"leaked space": checkSpace,
+	"progress":     checkProgress,
+}
+
+// judge returns the breaches by the name of the checker that found them.
+func judge(h *history) map[string][]string {
+	breaches := map[string][]string{}
+	for name, check := range checkers {
+		check(h, func(format string, args ...any) {
+			breaches[name] = append(breaches[name], fmt.Sprintf(format, args...))
+		})
+	}
+	return breaches
+}
+
+func (s *subscription) wants(m *message) bool {
+	matches := func(filter string) bool { return topic.Matches(filter, []byte(m.topic)) }
+	return slices.ContainsFunc(s.filters, matches) && (m.stuffy || !s.onlyStuffy)
+}
+
+// precedes reports whether the broker had granted the subscription before it can have seen the message.
+func (s *subscription) precedes(m *message) bool { return s.granted != 0 && s.granted < m.sent }
+
+// stream is a series of messages whose order is promised.
+type stream struct {
+	publisher string
+	qos       core.QoS
+}
+
+func (s *subscription) streamOf(m *message) stream {
+	if s.kind == bridgeReader {
+		return stream{publisher: m.publisher}
+	}
+	return stream{m.publisher, m.qos}
+}
+
+func (h *history) mayHaveExpired(m *message) bool {
+	return m.lifetime == shortLife || m.lifetime == longLife && m.sent < h.leapt
+}
+
+func checkLoss(h *history, report reporter) {
+	for _, r := range h.endedSessions {
+		if !r.mayHaveExpired() {
+			report("%s lost the session that it had @%d, %v later", r.client, r.since, r.away)
+		}
+	}
+	for _, s := range h.subscriptions {
+		checkOwed(h, s, report)
+		checkRetained(h, s, report)
+	}
+}
+
+func (h *history) owes(s *subscription, m *message) bool {
+	if s.qos == core.AtMostOnce || len(m.payload) == 0 || !s.precedes(m) || h.mayHaveExpired(m) || !s.wants(m) {
+		return false
+	}
+	return m.acknowledged != 0 || m.covered && h.roomy && s.kind == bridgeReader
+}
+
+// checkOwed holds a subscription that ended early to no gaps, and any other to everything.
+func checkOwed(h *history, s *subscription, report reporter) {
+	got, reached := map[*message]bool{}, map[stream]int{}
+	for _, d := range s.deliveries {
+		if m := h.messageOf(d); m != nil && !d.replayed {
+			got[m], reached[s.streamOf(m)] = true, max(reached[s.streamOf(m)], m.id)
+		}
+	}
+	for _, m := range h.messages {
+		if due := !s.ended || m.id < reached[s.streamOf(m)]; due && !got[m] && h.owes(s, m) {
+			report("%s, subscribed @%d, never got %v", s.reader, s.granted, m)
+		}
+	}
+}
+
+// checkRetained allows any value from the last one acknowledged before the subscription onwards.
+func checkRetained(h *history, s *subscription, report reporter) {
+	last, cleared := map[string]*message{}, map[string]bool{}
+	for _, m := range h.messages {
+		if !m.retain || !s.wants(m) {
+			continue
+		}
+		if m.acknowledged != 0 && m.acknowledged < s.asked {
+			last[m.topic], cleared[m.topic] = m, false
+		}
+		cleared[m.topic] = cleared[m.topic] || len(m.payload) == 0
+	}
+	replayed := map[string]bool{}
+	for _, d := range s.deliveries {
+		if m := h.messageOf(d); m != nil && d.replayed {
+			if replayed[m.topic] = true; last[m.topic] != nil && m.id < last[m.topic].id {
+				report("%s was given the retained %v, which %v had replaced", s.reader, m, last[m.topic])
+			}
+		}
+	}
+	for name, m := range last {
+		if s.audit && !replayed[name] && !cleared[name] {
+			report("the retained %v is gone", m)
+		}
+	}
+}
+
+// checkDuplicates covers what is QoS 2 all the way, and what is published at QoS 0. A bridge may repeat anything.
+func checkDuplicates(h *history, report reporter) {
+	for _, s := range h.subscriptions {
+		first := map[*message]moment{}
+		for _, d := range s.deliveries {
+			m := h.messageOf(d)
+			if m == nil || d.replayed || s.kind == bridgeReader {
+				continue
+			}
+			if at, again := first[m]; !again {
+				first[m] = d.at
+			} else if m.qos == core.AtMostOnce || min(m.qos, s.qos) == core.ExactlyOnce {
+				report("%s got %v @%d and again @%d", s.reader, m, at, d.at)
+			}
+		}
+	}
+}
+
+// checkOrder looks at first deliveries. A shared subscription has no one order.
+func checkOrder(h *history, report reporter) {
+	for _, s := range h.subscriptions {
+		seen, latest := map[*message]bool{}, map[stream]*message{}
+		for _, d := range s.deliveries {
+			m := h.messageOf(d)
+			if m == nil || d.replayed || seen[m] || s.kind == sharedGroup {
+				continue
+			}
+			seen[m] = true
+			// If the reader could rightly miss the first copy, it is the publisher that sent the next one late.
+			secondChance := m.sends > 1 && (!s.precedes(m) || s.qos == core.AtMostOnce || h.mayHaveExpired(m))
+			if ahead := latest[s.streamOf(m)]; ahead == nil || ahead.id < m.id {
+				latest[s.streamOf(m)] = m
+			} else if !secondChance {
+				report("%s got %v @%d, after %v", s.reader, m, d.at, ahead)
+			}
+		}
+	}
+}
+
+func checkGarbling(h *history, report reporter) {
+	for _, what := range h.malformed {
+		report("%s", what)
+	}
+	for _, s := range h.subscriptions {
+		for _, d := range s.deliveries {
+			switch m := h.messageOf(d); {
+			case m == nil:
+				report("%s got a message on %q @%d that nobody sent", s.reader, d.topic, d.at)
+			case d.topic != m.topic || d.checksum != checksum(m.payload) || d.labelled && d.label != m.label:
+				report("%s got %v altered: %+v", s.reader, m, d)
+			case !s.wants(m) || d.replayed && !m.retain:
+				report("%s got %v, which is not for it: %+v", s.reader, m, d)
+			case s.kind != bridgeReader && d.qos != min(m.qos, s.qos):
+				report("%s, subscribed at QoS %d, got %v at QoS %d", s.reader, s.qos, m, d.qos)
+			}
+		}
+	}
+}
+
+func checkSpace(h *history, report reporter) {
+	// The store's identity, its counters, the bridge's record, and epochs, which are weeded at the next start.
+	allowed := map[byte]int{'A': 1, 'B': 1, 'P': 1, 'E': h.starts}
+	for _, kind := range slices.Sorted(maps.Keys(h.leftovers)) {
+		if n := h.leftovers[kind]; n > allowed[kind] {
+			report("the empty store has %d keys of kind %q", n, kind)
+		}
+	}
+}
+
+func checkProgress(h *history, report reporter) {
+	for _, what := range h.stalls {
+		report("%s", what)
+	}
+}

@@ -1,0 +1,86 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"runtime/pprof"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	leastCuts = flag.Int("cuts", 300, "run one seed after another until the power has been cut this often")
+)
+
+// simulate runs a seed, with its scenario adjusted, and gives the finished world to inspect.
+func simulate(t *testing.T, seed uint64, adjust func(*scenario), inspect func(*testing.T, *world)) {
+	// A goroutine that spins or waits for a mutex stops virtual time, so only real time can tell.
+	watchdog := time.AfterFunc(3*time.Minute, func() {
+		debug.SetTraceback("all")
+		panic(fmt.Sprintf("seed %d is stuck in a loop or on a mutex; %s", seed, howToRepeat(seed)))
+	})
+	defer watchdog.Stop()
+	// With this, a panic in one of the broker's goroutines names the seed in its traceback.
+	t.Setenv("GODEBUG", "tracebacklabels=1")
+	pprof.Do(t.Context(), pprof.Labels("seed", strconv.FormatUint(seed, 10)), func(context.Context) {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(seed)
+			adjust(&w.scenario)
+			if err := w.run(); err != nil {
+				t.Errorf("seed %d: %v", seed, err)
+			}
+			inspect(t, w)
+		})
+	})
+}
+
+func howToRepeat(seed uint64) string {
+	return fmt.Sprintf("to try it again: go test ./edge/internal/simulation -run TestPowerCuts -seed %d -cuts 1 -count 20 -failfast", seed)
+}
+
+func describe(breaches map[string][]string) string {
+	const most = 5
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(breaches)) {
+		all := breaches[name]
+		fmt.Fprintf(&text, "%s (%d):\n\t%s\n", name, len(all), strings.Join(all[:min(len(all), most)], "\n\t"))
+	}
+	return text.String()
+}
+
+func TestPowerCuts(t *testing.T) {
+	var total tally
+	seed, failures := *firstSeed, 0
+	for ; total.cuts < *leastCuts && failures < 10; seed++ {
+		passed := t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
+			simulate(t, seed, func(*scenario) {}, func(t *testing.T, w *world) {
+				total.add(w.tally)
+				if breaches := judge(w.history); len(breaches) > 0 {
+					file, err := w.journal.save(seed)
+					if err != nil {
+						t.Error(err)
+					}
+					t.Errorf("seed %d, %+v\n%severy event is in %s\n%s", seed, w.scenario, describe(breaches), file, howToRepeat(seed))
+				}
+			})
+		})
+		if !passed {
+			failures++
+		}
+	}
+	fmt.Printf("seeds %d to %d: %d power cuts (%d at a write or sync, %d during start-up), %d clean stops or failed starts, "+
+		"%d disk errors, %d runs that filled their quota; %d messages acknowledged, %d deliveries; %d runs failed\n",
+		*firstSeed, seed-1, total.cuts, total.cutsInWrites, total.cutsStarting, total.stops,
+		total.diskErrors, total.runsFilled, total.acknowledged, total.deliveries, failures)
+	if total.acknowledged == 0 || total.deliveries == 0 {
+		t.Error("the workload did nothing")
+	}
+}

@@ -80,11 +80,16 @@ func (e *engine) retire() {
 // noteFailure reports whether the engine is finished after a failed read or compaction.
 // Signs of damage only make it a suspect: a survey decides, by reading the files again.
 func (e *engine) noteFailure(err error) bool {
-	if !e.fuse.blown() && (pebble.IsCorruptionError(err) || isAny(err, io.EOF, io.ErrUnexpectedEOF, fs.ErrNotExist)) {
+	if !e.fuse.blown() && showsDamage(err) {
 		e.suspect.Store(true)
 		e.fuse.blow(err)
 	}
 	return e.fuse.blown()
+}
+
+// showsDamage reports an error that comes of a table being altered, cut short or gone.
+func showsDamage(err error) bool {
+	return pebble.IsCorruptionError(err) || isAny(err, io.EOF, io.ErrUnexpectedEOF, fs.ErrNotExist)
 }
 
 func (e *engine) write(batch *store.Batch, sync bool) error {

@@ -49,16 +49,21 @@ var _ store.KV = (*KV)(nil)
 
 // Write implements store.KV.
 func (kv *KV) Write(batch *store.Batch, sync bool) error {
-	e, err := kv.use(toWrite)
-	if err != nil {
-		return err
+	// Damage that someone else has met is no reason for a write to fail.
+	for again := true; ; again = false {
+		e, err := kv.use(toWrite)
+		if err != nil {
+			return err
+		}
+		sync = kv.unsynced.note(batch, sync)
+		if err = e.write(batch, sync); err == nil && sync {
+			kv.unsynced.forget()
+		}
+		e.release()
+		if err == nil || !again || !e.suspect.Load() {
+			return err
+		}
 	}
-	defer e.release()
-	sync = kv.unsynced.note(batch, sync)
-	if err = e.write(batch, sync); err == nil && sync {
-		kv.unsynced.forget()
-	}
-	return err
 }
 
 // Get implements store.KV.

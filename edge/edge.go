@@ -2,6 +2,7 @@
 package edge
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,22 +29,28 @@ type Broker struct {
 }
 
 // Open starts a broker. Its listeners take clients by the time it returns.
+// It waits for a disk that is full, failing or read-only.
 func Open(cfg config.Config, options Options) (*Broker, error) {
+	return OpenContext(context.Background(), cfg, options)
+}
+
+// OpenContext is Open, but stops waiting for the disk when ctx ends. A broker that has started outlives ctx.
+func OpenContext(ctx context.Context, cfg config.Config, options Options) (*Broker, error) {
 	b := &Broker{}
 	options.fillIn()
-	if err := b.open(&cfg, &options); err != nil {
+	if err := b.open(ctx, &cfg, &options); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
 }
 
-func (b *Broker) open(cfg *config.Config, options *Options) error {
+func (b *Broker) open(ctx context.Context, cfg *config.Config, options *Options) error {
 	logger, budget := options.Logger, core.NewBudget(cfg.Budget(), cfg.Limits.MessageSize)
 	stages, err := b.loadPlugins(cfg, logger)
 	if err != nil {
 		return err
 	}
-	log, err := openStore(cfg, options, budget)
+	log, err := openStore(ctx, cfg, options, budget)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -59,8 +60,11 @@ func serve(ctx context.Context, cfg config.Config, log *slog.Logger) error {
 	for _, warning := range cfg.Warnings() {
 		log.Warn(warning)
 	}
-	broker, err := edge.Open(cfg, edge.Options{Logger: log})
-	if err != nil {
+	broker, err := edge.OpenContext(ctx, cfg, edge.Options{Logger: log})
+	if errors.Is(err, context.Canceled) {
+		log.Info("stopped", "cause", context.Cause(ctx))
+		return nil
+	} else if err != nil {
 		return err
 	}
 

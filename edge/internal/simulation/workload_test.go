@@ -105,7 +105,7 @@ func (w *world) newPeer(name string) peer {
 
 func (w *world) addClient(role string, number int, expiry time.Duration) *client {
 	c := &client{
-		peer: w.newPeer(fmt.Sprintf("%s-%d", role, number)), expiry: expiry,
+		peer: w.newPeer(fmt.Sprintf("%s-%d", role, number)), expiry: expiry, inbox: inbox{unreleased: map[uint16]int{}},
 		window: pick(w, 1, 8, 32, 32), keepAlive: pick(w, 0, 10*time.Second),
 	}
 	if expiry != 0 && expiry != core.Forever {

@@ -57,6 +57,9 @@ func (b *Budget) third() int64 { return max(0, b.limit-b.largest-b.state.Load())
 // Buffers returns how much buffers may hold now.
 func (b *Budget) Buffers() int64 { return max(b.third(), leastBuffers/2) }
 
+// HalfSpent reports whether buffers hold half of that.
+func (b *Budget) HalfSpent() bool { return b.buffers.Load() >= b.Buffers()/2 }
+
 // Spent reports whether buffers hold all that they should.
 func (b *Budget) Spent() bool { return b.buffers.Load() >= b.Buffers() }
 

@@ -112,7 +112,7 @@ func (s *Session) deliverRound(b *batch, synced Ticket) (progress bool, err erro
 	if b.room = s.client.Room(AtLeastOnce); b.room == 0 {
 		return false, nil
 	}
-	c.flights.frugal = s.broker.budget.Spent()
+	c.flights.fit(s.broker.budget)
 	if len(c.waiting) > 0 {
 		if c.waitingFor > synced {
 			return false, nil

@@ -32,8 +32,8 @@ type flights struct {
 	// sent counts the flights that take up the client's window.
 	sent       int
 	firstRound int
-	// frugal keeps the table from growing while memory is short.
-	frugal bool
+	// finished counts flights, up to maxFlights. most is the size that the table may grow to.
+	finished, most int
 }
 
 func slotOf(id DeliveryID) int { return int(id-1) % maxFlights }
@@ -41,14 +41,21 @@ func slotOf(id DeliveryID) int { return int(id-1) % maxFlights }
 // fewFlights is the size that a table may always have.
 const fewFlights = 16
 
-// spare returns how many flights may be added.
-func (t *flights) spare() int {
-	most := maxFlights
-	if t.frugal {
-		most = min(most, max(cap(t.slots), fewFlights))
+// fit sets how far the table may grow. As memory gets short, a client has to earn
+// a wide window by acknowledging, so that those who never do cannot take it all.
+func (t *flights) fit(budget *Budget) {
+	switch {
+	case !budget.HalfSpent():
+		t.most = maxFlights
+	case !budget.Overdrawn():
+		t.most = min(fewFlights+t.finished, maxFlights)
+	default:
+		t.most = fewFlights
 	}
-	return most - len(t.slots) + len(t.free)
 }
+
+// spare returns how many flights may be added.
+func (t *flights) spare() int { return max(t.most-len(t.slots), 0) + len(t.free) }
 
 func (t *flights) bytes() int { return 24*cap(t.slots) + 2*cap(t.free) }
 
@@ -90,7 +97,7 @@ func (t *flights) remove(f *flight) {
 	if f.state != flightWaiting {
 		t.sent--
 	}
-	f.state, f.member = flightFree, nil
+	f.state, f.member, t.finished = flightFree, nil, min(t.finished+1, maxFlights)
 	t.free = append(t.free, uint16(slotOf(f.id)))
 }
 

@@ -246,7 +246,7 @@ func (l *Log) publish(sealed bool) {
 	for _, r := range t.gained {
 		more := r.given > r.syncedGiven
 		r.syncedGiven, r.syncedClaimed, r.gained = r.given, r.claimed, false
-		if more && r.cursor != nil {
+		if more && r.cursor != nil && r.cursor.dry.Swap(false) {
 			r.cursor.waker.Wake()
 		}
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
 )
@@ -13,6 +14,8 @@ type cursor struct {
 	id    core.ReaderID
 	waker core.Waker
 
+	// dry is set by a read that found nothing. Only then is a new message worth a wake-up.
+	dry    atomic.Bool
 	reader *reader // nil unless open; guarded by Log.view
 
 	// The claim last read, which has all the reader's sealed messages from claimFrom to its own end.
@@ -181,6 +184,9 @@ func (c *cursor) readTail(from uint64, b *filling) (claimed uint64) {
 			if s := c.log.tail.slot(seq); !b.add(seq, s.record, s.payload) {
 				break
 			}
+		}
+		if b.count == 0 {
+			c.dry.Store(true)
 		}
 	}
 	return r.syncedClaimed

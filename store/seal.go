@@ -68,10 +68,15 @@ func (l *Log) sealSegment(w *writer, records []numbered) error {
 			h.whole.add(one(uint64(id)))
 		}
 	}
+	// A claim is sized from running totals, so that many readers cost no more per message than one.
+	before := make([]int64, 1, bounds.high-bounds.low+1)
+	for seq := bounds.low; seq < bounds.high; seq++ {
+		before = append(before, before[len(before)-1]+t.slot(seq).size())
+	}
 	claimOn := func(seqs set) *claim {
 		c := &claim{position: h.position, segment: number, seqs: seqs}
-		for seq := range seqs.members(everything) {
-			c.bytes += t.slot(seq).size()
+		for _, sp := range seqs {
+			c.bytes += before[sp.high-bounds.low] - before[sp.low-bounds.low]
 		}
 		return c
 	}

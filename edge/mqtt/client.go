@@ -50,6 +50,20 @@ const aliasOverhead = 48
 // Footprint implements core.Client.
 func (c *client) Footprint() int { return cap(c.replies.held) + int(c.aliasBytes.Load()) }
 
+// Boundary implements transport.Protocol.
+func (*client) Boundary(packets []byte, offset int) (end, following int) {
+	for at := 0; at < len(packets); {
+		_, length, _ := packet.Split(packets[at:]) // they are this server's own
+		if at < offset {
+			end = at + length
+		} else {
+			following++
+		}
+		at += length
+	}
+	return end, following
+}
+
 // HoldsLoan implements transport.Protocol.
 func (c *client) HoldsLoan() bool { return c.session != nil && c.session.HoldsLoan() }
 

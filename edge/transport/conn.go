@@ -22,6 +22,9 @@ type Protocol interface {
 	Resume()
 	// HoldsLoan reports whether the protocol keeps a large payload that it has received.
 	HoldsLoan() bool
+	// Boundary returns the first place at or after an offset where one of some whole packets ends,
+	// and how many follow. It uses no state, and any goroutine may call it.
+	Boundary(packets []byte, offset int) (end, following int)
 	// Closed is the last call. What it sends is still written, if the peer takes it soon.
 	Closed(cause error)
 }

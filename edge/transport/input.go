@@ -7,8 +7,6 @@ const (
 	// shortPacket is the length up to which the start of a packet is copied in front of the next read.
 	// A longer one is read into a buffer of its own, which is borrowed first.
 	shortPacket = 4 << 10
-	// frugalRead is how much is read at once while memory is short.
-	frugalRead = 1 << 10
 )
 
 func (c *Conn) read(buffer *[readBytes]byte) error {
@@ -27,10 +25,7 @@ func (c *Conn) read(buffer *[readBytes]byte) error {
 	data := c.partial
 	if !c.borrowed {
 		data = append(buffer[:0], c.partial...)
-		// What is read may have to be kept: parked, or as the start of a packet that waits for a loan.
-		if budget := c.server.budget; budget.Spent() || !c.flowing && budget.Contended() {
-			data = data[: len(data) : len(data)+frugalRead]
-		}
+		data = data[:len(data):min(len(data)+c.readSize(), readBytes)]
 	}
 	var n int
 	if n, c.readable, err = c.socket.read(data[len(data):cap(data)]); n == 0 {
@@ -53,6 +48,19 @@ func (c *Conn) read(buffer *[readBytes]byte) error {
 	c.keepPartial(data[used:], need)
 	c.protocol.Resume()
 	return nil
+}
+
+// readSize shrinks while memory is short, because what is read may have to be
+// kept: parked, or as the start of a packet that waits for a loan.
+func (c *Conn) readSize() int {
+	switch budget := c.server.budget; {
+	case !budget.Spent() && (c.flowing || !budget.Contended()):
+		return readBytes
+	case c.flowing && !budget.Overdrawn():
+		return 8 << 10
+	default:
+		return 1 << 10
+	}
 }
 
 func (c *Conn) keepPartial(start []byte, need int) {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 )
@@ -58,8 +59,9 @@ func (p *chunkPools) put(k *chunk) {
 
 // Output is a connection's queue of bytes to write.
 type Output struct {
-	server *Server
-	chunks []*chunk
+	server  *Server
+	framing Protocol // for Boundary alone
+	chunks  []*chunk
 	// bytes is the memory that the chunks refer to. kept is the part of it that must not be
 	// dropped, and keptOwn is that part without shared payloads.
 	bytes, kept, keptOwn int
@@ -175,6 +177,26 @@ func (o *Output) shed(share int) (dropped int) {
 		o.free(k)
 		return true
 	})
+	if len(o.chunks) > 0 && o.bytes-o.kept > share {
+		dropped += o.cutFirst()
+	}
+	return dropped
+}
+
+// cutFirst drops from a chunk that is partly written all but the rest of the packet under way.
+func (o *Output) cutFirst() (dropped int) {
+	k := o.chunks[0]
+	if k.droppable == 0 || k.sent == 0 || k.payload != nil || cap(k.data) <= chunkSizes[0] {
+		return 0
+	}
+	end, dropped := o.framing.Boundary(k.data, k.sent)
+	rest := bytes.Clone(k.data[k.sent:end])
+	o.free(k)
+	if o.chunks = o.chunks[1:]; len(rest) > 0 {
+		k = &chunk{data: slices.Clip(rest), class: len(chunkSizes)}
+		o.chunks = slices.Insert(o.chunks, 0, k)
+		o.account(k, cap(k.data), 0)
+	}
 	return dropped
 }
 

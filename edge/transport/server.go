@@ -87,6 +87,7 @@ func (s *Server) adopt(conn net.Conn, start func(*Conn) Protocol) error {
 		return err
 	}
 	c.protocol = start(c)
+	c.output.framing = c.protocol
 	s.conns[c], s.pending[c] = struct{}{}, s.now()
 	s.open.Add(1)
 	c.socket.schedule()

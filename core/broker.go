@@ -81,7 +81,7 @@ func Open(store Store, options Options) (*Broker, error) {
 		batches:      sync.Pool{New: func() any { return new(batch) }},
 	}
 	b.deadline = time.AfterFunc(Forever, b.meetDeadlines)
-	b.caretaker = caretaker{broker: b, timer: time.AfterFunc(Forever, b.caretaker.look)}
+	b.caretaker.broker, b.caretaker.timer = b, time.AfterFunc(Forever, b.caretaker.look)
 	if err := b.restore(); err != nil {
 		b.Stop()
 		return nil, err

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -52,10 +53,15 @@ type caretaker struct {
 	broker *Broker
 	timer  *time.Timer
 	warned bool
+	// fullSince is a Millis, or zero while there is plenty of room.
+	fullSince atomic.Int64
 }
 
 // Wake implements Waker.
-func (c *caretaker) Wake() { c.timer.Reset(0) }
+func (c *caretaker) Wake() {
+	c.fullSince.CompareAndSwap(0, int64(c.broker.clock.Now()))
+	c.timer.Reset(0)
+}
 
 func (c *caretaker) look() {
 	b := c.broker
@@ -70,6 +76,7 @@ func (c *caretaker) look() {
 			b.logger.Info("the store has room again")
 		}
 		c.warned = false
+		c.fullSince.Store(0)
 		b.store.AwaitFull(c)
 		return
 	}

@@ -95,5 +95,5 @@ var (
 	ErrSubscriptions = errors.New("the client's limit on subscriptions is reached")
 	ErrStoreFailing  = errors.New("the store's disk is failing")
 	ErrTakenOver     = errors.New("another connection took over the session")
-	ErrBlocking      = errors.New("the store is full, and its publishes stand in the way of the acknowledgements that it owes")
+	ErrBlocking      = errors.New("the store was full, so some of its publishes were passed over to read its acknowledgements, and it has to send them again")
 )

@@ -264,6 +264,9 @@ func (s *Session) sendWaiting(b *batch) (progress bool, err error) {
 
 // stage adds a flight's message to the round.
 func (s *Session) stage(b *batch, f *flight, m *Message, grant Grant) {
+	if s.durable {
+		s.earn(m)
+	}
 	f.state, grant.QoS = flightSent, f.qos
 	s.consumer.flights.sent++
 	b.deliveries = append(b.deliveries, Delivery{Message: m, Grant: grant, ID: f.id, Again: f.again})

@@ -21,6 +21,11 @@ type producer struct {
 	timeout     *time.Timer
 	// storing is set once the session's messages have gone to the store.
 	storing bool
+	// declining is set once publishes have been read past, unacknowledged, to get at the acknowledgements behind
+	// them. When those parked are taken the connection is closed, so that the client sends the rest again in order.
+	declining bool
+	// relayBytes is how much may go into the store's reserve, in return for deliveries that the client is working off.
+	relayBytes int
 	// refused is set once a rejection has ended the connection. Taking more would put it ahead of what is sent again.
 	refused bool
 }
@@ -53,13 +58,16 @@ func (s *Session) Publish(messages []Message, ids []DeliveryID) {
 	if s.left || p.refused {
 		return
 	}
-	if len(p.parked) == 0 {
+	if len(p.parked) == 0 && !p.declining {
 		taken = s.take(messages, ids)
 	}
 	for i := taken; i < len(messages); i++ {
 		if messages[i].QoS == AtMostOnce {
 			// It cannot be stored ahead of those parked, and nobody waits for its acknowledgement.
 			s.broker.publish(s.reader, messages[i:i+1], unstorable, nil)
+			continue
+		}
+		if p.declining {
 			continue
 		}
 		p.parked, p.parkedIDs = append(p.parked, messages[i].Clone()), append(p.parkedIDs, ids[i])
@@ -75,11 +83,16 @@ func (s *Session) take(messages []Message, ids []DeliveryID) (settled int) {
 		for n < len(rest) && rest[n].QoS != ExactlyOnce {
 			n++
 		}
+		e := ordinary
+		if p := &s.producer; p.relayBytes >= rest[0].Size() && s.consumer.flights.sent > 0 && s.broker.store.Room() == Full {
+			p.relayBytes -= rest[0].Size()
+			e, n = reserved, min(n, 1)
+		}
 		var done outcome
 		if n == 0 {
-			done = s.takeOnce(rest[:1], ids[settled])
+			done = s.takeOnce(rest[:1], ids[settled], e)
 		} else {
-			done = s.broker.publish(s.reader, rest[:n], ordinary, nil)
+			done = s.broker.publish(s.reader, rest[:n], e, nil)
 		}
 		s.ticket, s.producer.storing = max(s.ticket, done.ticket), s.producer.storing || done.stored
 		s.client.Accepted(rest[:done.taken], ids[settled:settled+done.taken], s.ticket)
@@ -120,7 +133,7 @@ func (s *Session) waitFor(done *outcome, m *Message) bool {
 }
 
 // takeOnce commits a message with its receipt, unless there is a receipt for its id already.
-func (s *Session) takeOnce(message []Message, id DeliveryID) outcome {
+func (s *Session) takeOnce(message []Message, id DeliveryID, e entitlement) outcome {
 	if s.producer.hasReceipt(id) {
 		return outcome{taken: 1}
 	}
@@ -128,15 +141,32 @@ func (s *Session) takeOnce(message []Message, id DeliveryID) outcome {
 	if s.durable {
 		along = &Change{Records: []Record{record(idKey(s.reader, ownedReceipt, id), &id)}}
 	}
-	done := s.broker.publish(s.reader, message, ordinary, along)
+	done := s.broker.publish(s.reader, message, e, along)
 	if done.taken == 1 {
 		s.producer.keepReceipt(id)
 	}
 	return done
 }
 
-func (s *Session) unpark() {
+// earn lets a client that publishes for each message that it consumes, before it acknowledges, drain a store that its
+// own backlog has filled. What was stored since the store filled earns nothing, or an echo could spend the whole reserve.
+func (s *Session) earn(m *Message) {
+	const overhead = 256
+	if s.consumer.flights.sent == 0 {
+		s.producer.relayBytes = 0
+	}
+	if since := s.broker.caretaker.fullSince.Load(); since == 0 || m.Time < Millis(since) {
+		s.producer.relayBytes = min(s.producer.relayBytes, mostRelayBytes) + 2*m.Size() + overhead
+	}
+}
+
+const mostRelayBytes = 256 << 10
+
+func (s *Session) unpark(synced Ticket) {
 	p := &s.producer
+	if p.declining && len(p.parked) == 0 && s.ticket <= synced {
+		s.client.Dismiss(ErrBlocking)
+	}
 	if len(p.parked) == 0 || s.broker.store.Congested(s.client) {
 		return
 	}
@@ -146,7 +176,9 @@ func (s *Session) unpark() {
 	}
 	p.parked, p.parkedIDs = slices.Delete(p.parked, 0, settled), slices.Delete(p.parkedIDs, 0, settled)
 	if len(p.parked) == 0 {
-		p.parked, p.parkedIDs = nil, nil
+		if p.parked, p.parkedIDs = nil, nil; p.declining {
+			s.broker.store.Notify(s.ticket, s.client)
+		}
 	}
 }
 
@@ -193,6 +225,8 @@ func (s *Session) MayRead() (bool, error) {
 	switch owes := s.consumer.flights.sent > 0; {
 	case s.charged-int64(p.parkedBytes) > modest && b.budget.Overdrawn():
 		return false, ErrNoMemory
+	case p.declining:
+		return owes, nil
 	case len(p.parked) == 0 && p.storing:
 		return !b.store.Congested(s.client), nil
 	case len(p.parked) == 0:
@@ -200,7 +234,8 @@ func (s *Session) MayRead() (bool, error) {
 	case p.parkedBytes < parkedBytes && (p.parkedLarge == 0 || owes) && (!b.budget.Spent() || owes && !b.budget.Overdrawn()):
 		return true, nil
 	case owes && !b.store.Congested(s.client):
-		return false, ErrBlocking
+		p.declining = true
+		return true, nil
 	default:
 		return false, nil
 	}

@@ -275,8 +275,8 @@ func (s *Session) Resume(synced Ticket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.left {
-		s.unpark()
 		s.pump(synced)
+		s.unpark(synced)
 		s.charge()
 	}
 }

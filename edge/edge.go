@@ -4,7 +4,6 @@ package edge
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -64,11 +63,11 @@ func (b *Broker) open(ctx context.Context, cfg *config.Config, options *Options)
 		}
 		b.mqttAddr = listener.Addr()
 	}
-	if b.core, err = core.Open(log, brokerOptions(cfg, budget, logger)); err != nil {
+	if b.core, err = openCore(ctx, log, brokerOptions(cfg, budget, logger)); err != nil {
 		if listener != nil {
 			err = errors.Join(err, listener.Close())
 		}
-		return fmt.Errorf("data folder %s: %w", cfg.DataDir, err)
+		return inDataFolder(cfg.DataDir, err)
 	}
 	for i := range cfg.Bridges {
 		b.bridges = append(b.bridges, startBridge(b.core, cfg, &cfg.Bridges[i], stages[i], options))

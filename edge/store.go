@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/config"
@@ -29,6 +30,52 @@ func openStore(ctx context.Context, cfg *config.Config, options *Options, budget
 		return err
 	})
 	return log, inDataFolder(cfg.DataDir, err)
+}
+
+// openCore waits likewise for each read that the broker needs to start.
+func openCore(ctx context.Context, log *store.Log, options core.Options) (*core.Broker, error) {
+	patient := &startingStore{Log: log, await: func(read func() error) error {
+		return pebblekv.Await(ctx, options.Logger, func(error) bool { return false }, read)
+	}}
+	defer patient.started.Store(true)
+	return core.Open(patient, options)
+}
+
+// startingStore repeats failed reads of records until the broker has started. After that a client is refused, and tries again.
+type startingStore struct {
+	*store.Log
+	await   func(read func() error) error
+	started atomic.Bool
+}
+
+func (s *startingStore) read(read func() error) error {
+	if s.started.Load() {
+		return read()
+	}
+	return s.await(read)
+}
+
+// Record implements core.Store.
+func (s *startingStore) Record(key string) (value []byte, err error) {
+	err = s.read(func() error {
+		value, err = s.Log.Record(key)
+		return err
+	})
+	return value, err
+}
+
+// Records implements core.Store. It visits no key twice.
+func (s *startingStore) Records(prefix string, visit func(key string, value []byte) bool) error {
+	last := ""
+	return s.read(func() error {
+		return s.Log.Records(prefix, func(key string, value []byte) bool {
+			if key <= last {
+				return true
+			}
+			last = key
+			return visit(key, value)
+		})
+	})
 }
 
 func inDataFolder(dir string, err error) error {

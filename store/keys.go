@@ -62,6 +62,11 @@ func SplitAfter(k []byte) []byte {
 	switch {
 	case len(k) == 0 || k[0] < kindEpoch:
 		return key(kindEpoch)
+	case k[0] < kindHolders:
+		// Claims and holders can each be made again from the other, so no one damaged block may have both.
+		return key(kindHolders)
+	case k[0] < kindRecord:
+		return key(kindRecord)
 	case k[0] < kindRetained:
 		return key(kindRetained)
 	case k[0] == kindRetained:

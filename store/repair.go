@@ -16,16 +16,14 @@ type health struct {
 }
 
 func (l *Log) repairIfNeeded() error {
-	if losses := l.kv.Losses(); losses != l.health.losses {
+	// More may be lost during a repair, and then its last step has deleted the mark that says so.
+	for losses := l.kv.Losses(); l.health.suspect || losses != l.health.losses; losses = l.kv.Losses() {
 		l.health = health{suspect: true, losses: losses}
+		if err := l.repair(); err != nil {
+			return err
+		}
+		l.health.suspect = false
 	}
-	if !l.health.suspect {
-		return nil
-	}
-	if err := l.repair(); err != nil {
-		return err
-	}
-	l.health.suspect = false
 	return nil
 }
 
@@ -49,17 +47,14 @@ type repairer struct {
 
 func (l *Log) repair() error {
 	r := &repairer{log: l}
-	for _, step := range []func(){r.checkSegments, r.checkClaims, r.checkHolders, r.checkBodies, r.checkTail} {
+	for _, step := range []func(){r.mark, r.checkSegments, r.checkClaims, r.checkHolders, r.checkBodies, r.checkTail} {
 		if step(); r.flush(0) != nil {
 			return r.err
 		}
 	}
 	// Memory is right about the tail and the counters, so they are written afresh with the next commit.
 	l.sealNext, l.storedEpochs = true, 0
-	for kind, numbers := range r.w.garbage {
-		l.writer.garbage.note(kind, numbers.low)
-		l.writer.garbage.note(kind, numbers.high-1)
-	}
+	l.writer.garbage.add(r.w.garbage)
 	r.w.batch.Set(key(kindIdentity), l.identity())
 	r.w.batch.Delete(key(kindSealing))
 	r.w.batch.Delete([]byte(DamageKey))
@@ -86,6 +81,8 @@ func (l *Log) recountAll() error {
 	}
 	return nil
 }
+
+func (r *repairer) mark() { r.w.batch.Set([]byte(DamageKey), []byte{1}) }
 
 // flush writes the batch if it is larger than some bytes, and returns the first error so far.
 func (r *repairer) flush(above int) error {

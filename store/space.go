@@ -1,9 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"math"
 	"sync"
-	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
 )
@@ -12,12 +12,13 @@ import (
 type space struct {
 	quota int64
 	// spare is how much could be written before the reserve, when last measured.
-	spare      int64
-	written    int64 // since then
-	measuredAt core.Millis
-	level      core.Room
-	reclaiming atomic.Bool
-	reclaimers sync.WaitGroup
+	spare        int64
+	written      int64 // since then
+	measuredAt   core.Millis
+	level        core.Room
+	reclaiming   bool
+	reclaimAfter core.Millis
+	reclaimers   sync.WaitGroup
 	// settled is set if all that had been deleted was reclaimed before the last measurement.
 	settled bool
 }
@@ -34,6 +35,13 @@ func (g *garbage) note(kind byte, number uint64) {
 		had = one(number)
 	}
 	(*g)[kind] = span{min(had.low, number), max(had.high, number+1)}
+}
+
+func (g *garbage) add(other garbage) {
+	for kind, numbers := range other {
+		g.note(kind, numbers.low)
+		g.note(kind, numbers.high-1)
+	}
 }
 
 const leastReserve = 8 << 20
@@ -62,7 +70,7 @@ func (l *Log) reviewSpace() {
 	const staleAfter = 1000
 	s, now := &l.space, l.clock.Now()
 	if s.left() <= 0 || s.written > 0 && now-s.measuredAt > staleAfter {
-		s.settled = len(l.writer.garbage) == 0 && !s.reclaiming.Load()
+		s.settled = len(l.writer.garbage) == 0 && !s.reclaiming
 		s.measure(l.kv, now)
 	}
 	switch left := s.left(); {
@@ -83,22 +91,27 @@ func (l *Log) reviewSpace() {
 
 func (l *Log) reclaim() {
 	s, dead := &l.space, l.writer.garbage
-	if len(dead) == 0 || !s.reclaiming.CompareAndSwap(false, true) {
+	if len(dead) == 0 || s.reclaiming || l.clock.Now() < s.reclaimAfter {
 		return
 	}
-	l.writer.garbage = nil
+	l.writer.garbage, s.reclaiming = nil, true
 	s.reclaimers.Go(func() {
-		defer l.hurry()
-		defer s.reclaiming.Store(false)
+		var failed error
 		for kind, numbers := range dead {
 			low, high := key(kind, numbers.low), key(kind, numbers.high)
 			if kind != kindSegment && kind != kindChunk {
 				low, high = key(kind), key(kind+1)
 			}
-			if err := l.kv.Reclaim(low, high); err != nil {
-				l.logger.Warn("could not reclaim disk space", "error", err)
-			}
+			failed = cmp.Or(failed, l.kv.Reclaim(low, high))
 		}
+		l.later(func() error {
+			if s.reclaiming = false; failed != nil {
+				l.logger.Warn("could not reclaim disk space", "error", failed)
+				l.writer.garbage.add(dead)
+				s.reclaimAfter = l.clock.Now().Add(clockWatch)
+			}
+			return nil
+		})
 	})
 }
 

@@ -101,8 +101,8 @@ func TestFullDiskHoldsBackOnlyWhatNeedsIt(t *testing.T) {
 		s.publish(message("stored", "owed", 1))
 		s.fillDisk()
 		live, c := s.subscriber("live", "live", 1), s.connect("c", durable, with(packet.ReceiveMaximum, 1))
-		owed := c.Want("owed")
-		first, second := c.Post(message("stored", "first", 2)), c.Post(message("stored", "second", 1))
+		owed, long := c.Want("owed"), noise(0, 1000) // more than the delivery earns of the reserve
+		first, second := c.Post(message("stored", long, 2)), c.Post(message("stored", "second", 1))
 		c.Post(message("live", "overtakes", 0))
 		live.Take("overtakes")
 		s.publish(message("live", "needs no disk", 1), retained("other", "not kept", 0))
@@ -115,20 +115,50 @@ func TestFullDiskHoldsBackOnlyWhatNeedsIt(t *testing.T) {
 		s.broker.Disk.Foreign.Store(0)
 		c.ExpectAck(packet.TypePubrec, first, packet.Success)
 		c.ExpectAck(packet.TypePuback, second, packet.Success)
-		c.Take("first", "second")
+		c.Take(long, "second")
 	})
 }
 
-func TestProducerThatBlocksItsOwnAcknowledgementsIsClosed(t *testing.T) {
+func TestAcknowledgementsBehindBlockedPublishesAreStillRead(t *testing.T) {
 	inBubble(t, packet.V5, mqtttest.Settings{Quota: quota}, func(s *site) {
 		s.subscriber("c", "t", 1, durable).Disconnect()
-		s.publish(message("t", "owed", 1))
+		s.subscriber("sink", "u", 1, durable).Disconnect()
+		s.publish(message("t", "owed", 1), message("t", "next", 1))
 		s.fillDisk()
-		c := s.connect("c", durable)
+		c := s.connect("c", durable, with(packet.ReceiveMaximum, 1))
 		owed := c.Want("owed")
-		c.Post(message("t", noise(0, 60<<10), 1))
+		messages, payloads := series("u", 1, 3, 60<<10)
+		first := c.Post(messages[0])
+		c.Post(messages[1])
+		c.Post(messages[2])
 		c.Acknowledge(owed)
+		c.Want("next")
+
+		s.broker.Disk.Foreign.Store(0)
+		c.ExpectAck(packet.TypePuback, first, packet.Success)
 		equal(s, "reason", c.ExpectClose(), packet.QuotaExceeded)
-		s.logs.Await("client=c ", "the store is full")
+		s.logs.Await("client=c ", "the store was full")
+		s.publish(messages[1:]...)
+		s.connect("sink", durable).Take(payloads...)
+	})
+}
+
+func TestARelayThatAcknowledgesLastDrainsAFullStore(t *testing.T) {
+	messages, payloads := series("in", 1, 20, 1000)
+	inBubble(t, packet.V5, mqtttest.Settings{Quota: quota}, func(s *site) {
+		s.subscriber("relay", "in", 1, durable).Disconnect()
+		s.subscriber("sink", "out", 1, durable).Disconnect()
+		s.publish(messages...)
+		time.Sleep(time.Second)
+		s.fillDisk()
+		relay := s.connect("relay", durable, with(packet.ReceiveMaximum, 1))
+		for _, payload := range payloads {
+			m := relay.Want(payload)
+			relay.Publish(message("out", payload, 1))
+			relay.Acknowledge(m)
+		}
+		relay.Post(message("out", "unearned", 1))
+		relay.ExpectQuiet(time.Minute)
+		s.connect("sink", durable).Take(payloads...)
 	})
 }

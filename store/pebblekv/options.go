@@ -28,6 +28,9 @@ func options(logger *slog.Logger) *pebble.Options {
 		MaxOpenFiles: 74, MaxManifestFileSize: 1 << 20,
 		// With keys split by region, compacting each new file at once is mostly a move and writes nothing.
 		L0CompactionThreshold: 1,
+		// Claims, records and retained messages are written all over their ranges, so each new file overlaps
+		// all that the next level has of them. Keeping that level small bounds what is written again.
+		LBaseMaxBytes: 2 * tableBytes,
 		// See engine.pace.
 		L0StopWritesThreshold: math.MaxInt32,
 	}

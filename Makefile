@@ -4,10 +4,12 @@ export CGO_ENABLED := 0
 
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME ?= 30s
+CUTS ?= 10000
+SEED ?= 1
 # Each is GOOS-GOARCH, then -GOARM for 32-bit ARM.
 PLATFORMS ?= linux-amd64 linux-arm64 linux-arm-6 linux-arm-7 linux-386 darwin-arm64 windows-amd64
 
-.PHONY: build test demo lint race cross test-arm fuzz plugins clean
+.PHONY: build test demo lint race soak cross test-arm fuzz plugins clean
 
 build:
 	go build -ldflags=-s -o bin/ ./cmd/sluice
@@ -26,6 +28,10 @@ lint:
 # The race detector needs a C compiler.
 race:
 	CGO_ENABLED=1 go test -race ./...
+
+# The simulation, one seed after another from SEED, until it has cut the power CUTS times.
+soak:
+	cd edge/internal/simulation && go test -run TestPowerCuts -timeout 0 -seed $(SEED) -cuts $(CUTS)
 
 cross:
 	@set -e; for platform in $(PLATFORMS); do \

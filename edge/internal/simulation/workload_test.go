@@ -155,7 +155,8 @@ func (w *world) readings(c *client) []draft {
 func (w *world) size() int {
 	switch n := w.random.IntN(1000); {
 	case n < w.large:
-		return pick(w, core.LargePayload-40+w.random.IntN(80), 64<<10+w.random.IntN(100<<10))
+		// Around the size at which chunks begin, or of up to three of them.
+		return core.LargePayload - 40 + w.random.IntN(pick(w, 80, 80, 64<<10, 280<<10))
 	case n < w.large+100:
 		return w.random.IntN(16 << 10)
 	case n < w.large+250:

@@ -9,7 +9,7 @@ SEED ?= 1
 # Each is GOOS-GOARCH, then -GOARM for 32-bit ARM.
 PLATFORMS ?= linux-amd64 linux-arm64 linux-arm-6 linux-arm-7 linux-386 darwin-arm64 windows-amd64
 
-.PHONY: build test demo lint race soak cross test-arm fuzz plugins clean
+.PHONY: build test demo lint race soak cross test-arm fuzz bench-limits plugins clean
 
 build:
 	go build -ldflags=-s -o bin/ ./cmd/sluice
@@ -50,9 +50,13 @@ fuzz:
 		tests=$$(go test -list '^Fuzz' $$package); \
 		for target in $$(echo "$$tests" | grep '^Fuzz'); do \
 			echo "$$package $$target"; \
-			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS); \
+			go test $$package -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 0s $(FUZZFLAGS); \
 		done; \
 	done
+
+# Needs Linux, about 2 GiB of disk and a few minutes. Fails if the memory limit is passed.
+bench-limits: build
+	SLUICE=$(CURDIR)/bin/sluice go test ./cmd/internal/bench -run '^$$' -bench . -benchtime 1x -timeout 30m
 
 # Rebuilds the stock plugins, whose WASM files are committed. Needs clang and lld.
 plugins:

@@ -85,7 +85,7 @@ func (s *set) add(sp span) {
 	switch n := len(spans); {
 	case sp.low >= sp.high:
 	case n == 0 || sp.low > spans[n-1].high:
-		*s = append(spans, sp)
+		*s = append(*s, sp)
 	case sp.low >= spans[n-1].low:
 		spans[n-1].high = max(spans[n-1].high, sp.high)
 	default:

@@ -24,7 +24,7 @@ func (c *Conn) read(buffer *[readBytes]byte) error {
 	}
 	data := c.partial
 	if !c.borrowed {
-		data = append(buffer[:0], c.partial...)
+		data = buffer[:copy(buffer[:], c.partial)]
 		data = data[:len(data):min(len(data)+c.readSize(), readBytes)]
 	}
 	var n int

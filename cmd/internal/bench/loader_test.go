@@ -143,7 +143,8 @@ func telemetry(device, i int, p *packet.Publish) {
 	} {
 		text = strconv.AppendInt(append(text, field.name...), field.value, 10)
 	}
-	p.Payload = append(text, '}')
+	text = append(text, '}')
+	p.Payload = text
 }
 
 // together runs n jobs at once.

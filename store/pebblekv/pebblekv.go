@@ -107,7 +107,7 @@ func get(db *pebble.DB, key []byte, visit func(value []byte)) (visited bool, err
 	if errors.Is(err, pebble.ErrNotFound) {
 		return false, nil
 	} else if err != nil {
-		return false, err
+		return false, plain(err)
 	}
 	visit(value)
 	return true, closer.Close()
@@ -116,7 +116,7 @@ func get(db *pebble.DB, key []byte, visit func(value []byte)) (visited bool, err
 func scan(db *pebble.DB, low, high []byte, visit func(key, value []byte) bool) (visited bool, err error) {
 	it, err := db.NewIter(&pebble.IterOptions{LowerBound: low, UpperBound: high})
 	if err != nil {
-		return false, err
+		return false, plain(err)
 	}
 	for valid := it.First(); valid; valid = it.Next() {
 		value, err := it.ValueAndErr()
@@ -127,7 +127,15 @@ func scan(db *pebble.DB, low, high []byte, visit func(key, value []byte) bool) (
 			break
 		}
 	}
-	return visited, it.Close()
+	return visited, plain(it.Close())
+}
+
+// plain drops the second line that Pebble adds to an error about damage.
+func plain(err error) error {
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		return info.Details
+	}
+	return err
 }
 
 // Usage implements store.KV. It covers the ballast and the damaged files that are kept.

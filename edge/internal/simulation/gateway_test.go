@@ -16,8 +16,9 @@ import (
 	"github.com/sluicemq/sluice/store/pebblekv"
 )
 
-// smallQuota leaves a few megabytes for messages beside Pebble's logs and the store's reserve.
-const smallQuota = 14 << 20
+// smallQuota leaves two to five MiB for messages, beside the reserve (8), the ballast (4) and up to four
+// write-ahead logs (1.1 each). With less than their sum, even an empty store would be full.
+const smallQuota = 19 << 20
 
 func (s *scenario) settings() (config.Config, error) {
 	text := `

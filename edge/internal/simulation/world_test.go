@@ -114,6 +114,7 @@ func (w *world) progressed() { w.lastProgress = time.Now() }
 
 func (w *world) stalled(format string, args ...any) {
 	w.history.stalls = append(w.history.stalls, fmt.Sprintf(format, args...))
+	w.trace("stalled, with this on the disk:\n%v", w.gateway.disk)
 }
 
 // finish stops every broker, and counts.

@@ -258,7 +258,11 @@ func (l *Log) publish(sealed bool) {
 func (l *Log) persevere(operation func() error) error {
 	const shortest, longest = 100 * time.Millisecond, 5 * time.Second
 	for pause := time.Duration(0); ; {
+		losses := l.kv.Losses()
 		err := operation()
+		if errors.Is(err, ErrDamaged) && l.kv.Losses() > losses {
+			continue // it has been cut out, which is progress even while closing
+		}
 		if err == nil {
 			if pause > 0 {
 				l.logger.Info("the store works again")

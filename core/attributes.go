@@ -24,6 +24,8 @@ const (
 	HeaderSetAside Header = 5
 	// headerShare names the shared subscription that handed a message to one session.
 	headerShare Header = 6
+	// HeaderOrigin is the Origin of a message that another broker has forwarded.
+	HeaderOrigin Header = 7
 )
 
 // Headers is a packed list, so that a message crosses the broker without allocating.

@@ -29,7 +29,7 @@ type Options struct {
 
 // Broker routes messages between sessions and feeds.
 //
-// Locks are taken in this order: background, lifecycle, Session.mu, routing, retaining, group.mu,
+// Locks are taken in this order: background, arriving, lifecycle, Session.mu, routing, retaining, group.mu,
 // and last the store's and the clients' own. Publishing takes only routing, for reading.
 type Broker struct {
 	options  Options
@@ -44,6 +44,10 @@ type Broker struct {
 	// background is held while the caretaker reads the store.
 	background sync.Mutex
 	caretaker  caretaker
+
+	// arriving keeps two links from taking the same message at once.
+	arriving sync.Mutex
+	arrivals arrivals
 
 	// lifecycle orders connecting, leaving, subscribing and expiring.
 	lifecycle   sync.Mutex
@@ -95,12 +99,13 @@ func (b *Broker) restore() error {
 	b.lifecycle.Lock()
 	defer b.lifecycle.Unlock()
 	b.startPolicies()
-	if err := b.openFeeds(); err != nil {
+	farewells, err := b.openFeeds()
+	if err != nil {
 		return err
 	}
 	var living []ReaderID
 	var unsettled []string
-	err := eachRecord(b, prefixSession, func(name string, r *sessionRecord) {
+	err = eachRecord(b, prefixSession, func(name string, r *sessionRecord) {
 		living = append(living, r.Reader)
 		b.watchReader(r.Reader, name)
 		if r.Present || b.mayStayAway(name, r.Expiry) < r.Expiry {
@@ -125,6 +130,9 @@ func (b *Broker) restore() error {
 		if _, err := b.settleStored(name, r); err != nil {
 			return err
 		}
+	}
+	for f, farewell := range farewells {
+		f.Leave(farewell)
 	}
 	b.wakeAt(b.clock.Now())
 	return nil

@@ -19,6 +19,7 @@ const (
 	DropTooOld   DropReason = "past the age limit"
 	DropEnded    DropReason = "session ended"
 	DropDamaged  DropReason = "damaged on disk"
+	DropHops     DropReason = "forwarded by too many brokers"
 	DropNoRoom   DropReason = "no room to store QoS 0"
 )
 
@@ -81,8 +82,8 @@ func (b *Broker) ownerOf(reader ReaderID) string {
 		return groupOwner(b.groups[reader].name)
 	case b.readerWatches[reader] != nil:
 		return b.readerWatches[reader].owner
-	case b.feeds[reader&^3] != nil:
-		return feedOwner(b.feeds[reader&^3].name)
+	case b.feeds[reader&^(namedSpan-1)] != nil:
+		return feedOwner(b.feeds[reader&^(namedSpan-1)].name)
 	default:
 		return OwnerAbsent
 	}

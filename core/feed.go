@@ -1,42 +1,76 @@
 package core
 
+import (
+	"strings"
+
+	"github.com/sluicemq/sluice/core/topic"
+)
+
+// Lanes is how many readers a feed has for its owner to sort messages into.
+const Lanes = 8
+
 // FeedSpec asks for a feed.
 type FeedSpec struct {
 	Name string
-	// Filters must be valid.
-	Filters []string
-	// Policy bounds the inbox and the outbox together.
+	// Filters select messages, and Exclude leaves some of them out. All must be valid.
+	Filters, Exclude []string
+	// Policy bounds the inbox and the lanes together.
 	Policy
 }
 
 // Feed is a named durable reader for a bridge. It is given every message that its filters select,
 // whatever the QoS, in one order, and none that it published itself.
 type Feed struct {
-	// Inbox is given the messages. Outbox and Aside are readers for its owner to hand them on to.
-	Inbox, Outbox, Aside ReaderID
+	// Inbox is given the messages. Aside and the lanes are readers for its owner to hand them on to.
+	Inbox, Aside ReaderID
 
-	name   string
 	broker *Broker
+	name   string
+	// These are guarded by Broker.routing.
+	filters, exclude []string
 }
 
-// openFeeds starts those asked for. One that no longer is keeps its backlog.
-func (b *Broker) openFeeds() error {
+// FeedReaders returns the readers that a feed of this name has, whether or not it is open.
+func FeedReaders(name string) (inbox, aside ReaderID) {
+	first := NamedReaders(name)
+	return first, first + 1
+}
+
+// Lane returns the reader of a lane. The lower ones go first.
+func (f *Feed) Lane(lane int) ReaderID { return f.Aside + 1 + ReaderID(lane) }
+
+// Name returns the name that the feed was opened with.
+func (f *Feed) Name() string { return f.name }
+
+// feedRecord says that a feed exists. That of a guest also has what the settings would have said.
+type feedRecord struct {
+	Guest   bool     `cbor:"1,keyasint,omitempty"`
+	Filters []string `cbor:"2,keyasint,omitempty"`
+	// Farewell is published for a guest that was connected when the last run ended.
+	Farewell *Message `cbor:"3,keyasint,omitempty"`
+}
+
+// guestPrefix keeps guests' names apart from those in the settings, which have no space.
+const guestPrefix = "gateway "
+
+// openFeeds starts those asked for, and the stored guests. One that no longer is asked for keeps its backlog.
+func (b *Broker) openFeeds() (farewells map[*Feed]*Message, err error) {
 	var change Change
-	known := map[string]bool{}
-	err := eachRecord(b, prefixFeed, func(name string, _ *ReaderID) { known[name] = true })
+	known, farewells := map[string]bool{}, map[*Feed]*Message{}
+	err = eachRecord(b, prefixFeed, func(name string, r *feedRecord) {
+		if !r.Guest {
+			known[name] = true
+		} else if f := b.guestFeed(name, r.Filters); r.Farewell != nil {
+			farewells[f] = r.Farewell
+		}
+	})
 	for i := range b.options.Feeds {
 		spec := &b.options.Feeds[i]
-		first := NamedReaders(spec.Name)
-		f := &Feed{Inbox: first, Outbox: first + 1, Aside: first + 2, name: spec.Name, broker: b}
-		b.feeds[first] = f
-		for _, filter := range spec.Filters {
-			b.putRoute(filter, route{reader: f.Inbox, kind: toFeed, noLocal: true})
-		}
-		if spec.MaxBytes > 0 || spec.MaxAge > 0 {
-			b.readerWatches[f.Inbox] = b.watch(&spec.Policy, Limit{Readers: []ReaderID{f.Outbox, f.Inbox}}, feedOwner(f.name))
-		}
+		f := b.newFeed(spec.Name, &spec.Policy)
+		f.exclude = spec.Exclude
+		f.setFilters(spec.Filters)
 		if !known[spec.Name] {
-			change.Records = append(change.Records, record(prefixFeed+spec.Name, &first))
+			change.Records = append(change.Records, record(prefixFeed+spec.Name, &feedRecord{}))
 		}
 		delete(known, spec.Name)
 	}
@@ -44,16 +78,70 @@ func (b *Broker) openFeeds() error {
 		b.logger.Warn("a bridge is no longer in the settings; any backlog of it is kept until it is put back", "bridge", name)
 	}
 	b.store.Apply(&change)
-	return err
+	return farewells, err
 }
 
-// Feed returns a feed that Open was asked for, or nil.
-func (b *Broker) Feed(name string) *Feed { return b.feeds[NamedReaders(name)] }
+func (b *Broker) newFeed(name string, policy *Policy) *Feed {
+	f := &Feed{name: name, broker: b}
+	f.Inbox, f.Aside = FeedReaders(name)
+	b.feeds[f.Inbox] = f
+	if policy.MaxBytes > 0 || policy.MaxAge > 0 {
+		// What is dropped to make room comes from the last lane first.
+		var readers []ReaderID
+		for lane := Lanes - 1; lane >= 0; lane-- {
+			readers = append(readers, f.Lane(lane))
+		}
+		b.readerWatches[f.Inbox] = b.watch(policy, Limit{Readers: append(readers, f.Inbox)}, feedOwner(name))
+	}
+	return f
+}
 
-func feedOwner(name string) string { return "bridge " + name }
+func (f *Feed) setFilters(filters []string) {
+	for _, filter := range f.filters {
+		f.broker.deleteRoute(filter, f.Inbox)
+	}
+	for _, filter := range filters {
+		f.broker.putRoute(filter, route{reader: f.Inbox, kind: toFeed, noLocal: true})
+	}
+	f.filters = filters
+}
+
+func (f *Feed) excludes(name []byte) bool { return topic.MatchesAny(f.exclude, name) }
+
+// Feed returns a feed that Open was asked for, or nil.
+func (b *Broker) Feed(name string) *Feed {
+	b.routing.RLock()
+	defer b.routing.RUnlock()
+	return b.feeds[NamedReaders(name)]
+}
+
+func feedOwner(name string) string {
+	if strings.HasPrefix(name, guestPrefix) {
+		return name
+	}
+	return "bridge " + name
+}
 
 // CountDrop records that n of the feed's messages were dropped.
 func (f *Feed) CountDrop(reason DropReason, n int) { f.broker.CountDrop(feedOwner(f.name), reason, n) }
+
+// Drops returns what the feed has dropped since the start.
+func (f *Feed) Drops() map[DropReason]int64 {
+	d, owner := &f.broker.drops, shortOwner(feedOwner(f.name))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var drops map[DropReason]int64
+	for key, n := range d.counts {
+		if key.Owner != owner {
+			continue
+		}
+		if drops == nil {
+			drops = map[DropReason]int64{}
+		}
+		drops[key.Reason] = n
+	}
+	return drops
+}
 
 // Publish routes messages from the feed's owner, with their times set. It returns how many were taken,
 // which may be acknowledged once the ticket is synced; w is woken when there may be room for the rest.
@@ -64,4 +152,10 @@ func (f *Feed) Publish(messages []Message, w Waker) (taken int, ticket Ticket) {
 		f.broker.await(&done, w)
 	}
 	return done.taken, done.ticket
+}
+
+// Announce publishes a small message about the feed itself, however full the store is.
+func (f *Feed) Announce(m Message) {
+	m.Time = f.broker.clock.Now()
+	f.broker.publish(f.Inbox, []Message{m}, unconditional, nil)
 }

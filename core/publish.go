@@ -17,6 +17,7 @@ type publication struct {
 	change  Change
 	outcome
 	entitlement entitlement
+	arrivals    *arrivals
 	// awaited is set while the change holds something that an acknowledgement has to wait for.
 	awaited bool
 }
@@ -42,9 +43,15 @@ type outcome struct {
 // publish routes messages in order, for as long as room allows storing them. The records
 // and forgets of along, which may be nil, commit with the first message if that is taken.
 func (b *Broker) publish(from ReaderID, messages []Message, e entitlement, along *Change) outcome {
+	return b.publishNoting(from, messages, e, along, nil)
+}
+
+// publishNoting also has arrivals, if not nil, note with each change how many messages have been taken.
+func (b *Broker) publishNoting(from ReaderID, messages []Message, e entitlement, along *Change, arrivals *arrivals) outcome {
 	p := b.publications.Get().(*publication)
 	defer b.publications.Put(p)
 	p.outcome, p.entitlement = outcome{room: b.store.Room()}, e
+	p.arrivals = arrivals
 	// Holding this until the store has the messages keeps them from naming a reader that has been forgotten.
 	b.routing.RLock()
 	defer b.routing.RUnlock()
@@ -53,7 +60,6 @@ func (b *Broker) publish(from ReaderID, messages []Message, e entitlement, along
 		if !b.publishRun(p, from, run, along) {
 			break
 		}
-		p.taken += len(run)
 		rest = rest[len(run):]
 	}
 	b.flush(p)
@@ -81,7 +87,7 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 	if p.readers = p.readers[:firstReader+len(readers)]; !admitted {
 		return false
 	}
-	if len(readers) > 0 {
+	if p.taken += len(run); len(readers) > 0 {
 		p.change.Appends = append(p.change.Appends, Append{Messages: run, Readers: readers, Durable: durable})
 	}
 	if retain {
@@ -162,7 +168,7 @@ func (b *Broker) sortOut(p *publication, from ReaderID, run []Message) (durable 
 		}
 		var session *Session
 		switch {
-		case !wanted:
+		case !wanted || kind == toFeed && b.feeds[reader].excludes(m.Topic):
 			continue
 		case kind == toGroup:
 			g := b.groups[reader]
@@ -206,6 +212,10 @@ func (p *publication) match(b *Broker, name []byte) []route {
 // flush hands what has been gathered to the store.
 func (b *Broker) flush(p *publication) {
 	c := &p.change
+	if p.arrivals != nil && p.arrivals.noted < p.taken {
+		p.arrivals.note(p.taken, c)
+		c.Urgent, p.awaited = true, true
+	}
 	if len(c.Appends)+len(c.Retains)+len(c.Records) == 0 {
 		return
 	}

@@ -16,6 +16,10 @@ const (
 	prefixDeadline = "t" // time, session name
 	prefixGroup    = "g" // shared subscription's name
 	prefixFeed     = "f" // feed name
+	prefixMarks    = "l" // sender's store and bridge
+	prefixPage     = "o" // origin's store, first sequence number, epoch
+	// PrefixBridge is left to the owners of feeds.
+	PrefixBridge = "b"
 )
 
 // The records that a durable session owns.
@@ -66,7 +70,7 @@ type flightRecord struct {
 
 // stored lists the types that records hold, all of which CBOR can encode.
 type stored interface {
-	sessionRecord | flightRecord | Subscription | ReaderID | DeliveryID
+	sessionRecord | feedRecord | marks | flightRecord | Subscription | ReaderID | DeliveryID
 }
 
 func record[T stored](key string, value *T) Record {
@@ -116,8 +120,13 @@ func ReaderNames(key string, data []byte) map[ReaderID]string {
 		return map[ReaderID]string{session.Reader: name}
 	case prefix == prefixGroup && cbor.Unmarshal(data, &reader) == nil:
 		return map[ReaderID]string{reader: groupOwner(name)}
-	case prefix == prefixFeed && cbor.Unmarshal(data, &reader) == nil:
-		return map[ReaderID]string{reader: feedOwner(name), reader + 1: feedOwner(name), reader + 2: feedOwner(name) + " (set aside)"}
+	case prefix == prefixFeed:
+		inbox, aside := FeedReaders(name)
+		names := map[ReaderID]string{inbox: feedOwner(name), aside: feedOwner(name) + " (set aside)"}
+		for lane := range ReaderID(Lanes) {
+			names[aside+1+lane] = feedOwner(name)
+		}
+		return names
 	default:
 		return nil
 	}

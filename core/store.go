@@ -10,12 +10,14 @@ import (
 // ReaderID names one consumer of the log. Once anything has been synced after it was made, no later run reuses it.
 type ReaderID uint64
 
-// NamedReaders returns the first of four consecutive readers that belong to a name. They need no
+// NamedReaders returns the first of namedSpan consecutive readers that belong to a name. They need no
 // record, so no damage to one can orphan their backlog. NewReader never reaches so high.
 func NamedReaders(name string) ReaderID {
 	sum := sha256.Sum256([]byte(name))
-	return ReaderID(binary.BigEndian.Uint64(sum[:])>>4<<2) | FirstNamedReader
+	return ReaderID(binary.BigEndian.Uint64(sum[:])>>2)&^(namedSpan-1) | FirstNamedReader
 }
+
+const namedSpan = 16
 
 // FirstNamedReader is the lowest reader that NamedReaders can return.
 const FirstNamedReader ReaderID = 1 << 62
@@ -133,6 +135,8 @@ type Cursor interface {
 	Read(from Seq, into []Entry) (int, error)
 	// Backlog is exact as of the last commit. Any goroutine may call it.
 	Backlog() Backlog
+	// Oldest returns the time of the first of them, if there is one that can be read. Any goroutine may call it.
+	Oldest() (at Millis, found bool)
 	// Close leaves the reader's claims as they are.
 	Close()
 }

@@ -12,15 +12,22 @@ import (
 )
 
 func startBridge(broker *core.Broker, cfg *config.Config, spec *config.Bridge, stages []core.Stage, options *Options) *bridge.Bridge {
-	logger := options.Logger
+	logger, traffic := options.Logger.With("bridge", spec.Name), bridge.NewTraffic(0, spec.KeepAlive*3/2)
 	return bridge.Start(broker, bridge.Options{
-		Name: spec.Name, Stages: stages, Patience: spec.KeepAlive * 3 / 2, RetryMax: spec.RetryMax,
+		Feed: broker.Feed(spec.Name), Traffic: traffic, MaxQoS: core.AtLeastOnce, Topics: bridge.Topics{Forward: spec.Forward}, Stages: stages, Patience: spec.KeepAlive * 3 / 2, RetryMax: spec.RetryMax,
 		Jitter: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())), Logger: logger,
-		Uplink: uplink.New(uplink.Options{
-			Dial:     func(ctx context.Context) (net.Conn, error) { return options.Dial(ctx, spec.URL.Host) },
+		Uplinks: []bridge.Uplink{uplink.New(uplink.Options{
+			URL: spec.URL.String(),
+			Dial: func(ctx context.Context) (net.Conn, error) {
+				conn, err := options.Dial(ctx, spec.URL.Host)
+				if err != nil {
+					return nil, err
+				}
+				return traffic.Wrap(conn), nil
+			},
 			ClientID: spec.ClientID, Username: spec.Username, Password: spec.Password, KeepAlive: spec.KeepAlive,
 			Forward: spec.Forward, Receive: spec.Receive, MaxPacket: int(cfg.Limits.MessageSize),
-			Logger: logger.With("bridge", spec.Name),
-		}),
+			Logger: logger,
+		})},
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -97,6 +98,11 @@ func Matches(filter string, name []byte) bool {
 		}
 		filter, name = filterRest, nameRest
 	}
+}
+
+// MatchesAny reports whether any of some valid filters selects a valid name.
+func MatchesAny(filters []string, name []byte) bool {
+	return slices.ContainsFunc(filters, func(filter string) bool { return Matches(filter, name) })
 }
 
 // Prefix returns text that starts every name that a valid filter selects, and

@@ -71,6 +71,14 @@ func (r *Reader) Uint32() uint32 {
 	return 0
 }
 
+// Uint64 returns a big-endian integer.
+func (r *Reader) Uint64() uint64 {
+	if b := r.Take(8); len(b) == 8 {
+		return binary.BigEndian.Uint64(b)
+	}
+	return 0
+}
+
 // Uvarint returns a base-128 integer, least significant group first.
 func (r *Reader) Uvarint() uint64 {
 	v, n := binary.Uvarint(r.rest)

@@ -16,10 +16,24 @@ import (
 
 // Options describe a bridge.
 type Options struct {
-	// Name is that of a feed that the broker was opened with.
-	Name   string
-	Uplink Uplink
-	Stages []core.Stage
+	Feed *core.Feed
+	// Uplinks are tried in turn, from the first or, with Shuffle, in a new order each time.
+	Uplinks []Uplink
+	Shuffle bool
+	// Traffic is what the uplinks' connections are wrapped by.
+	Traffic *Traffic
+	Stages  []core.Stage
+	Topics  Topics
+	// MaxQoS lowers the QoS of what is forwarded.
+	MaxQoS core.QoS
+	// LiveFirst sends what arrives while the link is up ahead of the backlog.
+	LiveFirst bool
+	// Linger is how long a message may wait for others to fill a batch.
+	Linger time.Duration
+	// DailyBytes, if not zero, is the traffic in a day after which only alarms are forwarded.
+	DailyBytes int64
+	// StatusTopic, if not empty, is given a retained Online or Offline.
+	StatusTopic string
 	// Patience is how long the upstream may leave a small message unanswered.
 	Patience time.Duration
 	// RetryMax is the longest wait between attempts to connect.
@@ -29,102 +43,162 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Status is a bridge's state. The counts but Backlog are since the start.
+// The payloads of a status topic.
+const (
+	Online  = "online"
+	Offline = "offline"
+)
+
+// StatusMessage returns what is published on a status topic.
+func StatusMessage(topic, status string) core.Message {
+	return core.Message{Topic: []byte(topic), Payload: []byte(status), QoS: core.AtLeastOnce, Retain: true}
+}
+
+// Status is a bridge's state. The counts but Backlog and BytesToday are since the start.
 type Status struct {
 	Name      string
 	Connected bool
-	// Backlog is the messages that are stored and not yet acknowledged upstream.
+	// Backlog is the messages that are stored and not yet acknowledged upstream, and OldestAge that of the first of them.
 	Backlog   int64
+	OldestAge time.Duration
 	Forwarded int64
 	Filtered  int64
 	SetAside  int64
 	Received  int64
+	// MessageBytes is the size of the messages sent, before any compression. BytesSent and
+	// BytesReceived are what crossed the link, TLS included and TCP's own headers not.
+	MessageBytes, BytesSent, BytesReceived int64
+	// BytesToday counts against the daily allowance, if there is one.
+	BytesToday int64
+	Drops      map[core.DropReason]int64
 	// LastError is why the bridge last stalled, until it has recovered.
 	LastError string
 }
 
 // Bridge is a running bridge.
 type Bridge struct {
-	options       Options
-	logger        *slog.Logger
-	store         core.Store
-	feed          *core.Feed
-	budget        *core.Budget
-	inbox, outbox *source
-	stop          context.CancelFunc
-	running       sync.WaitGroup
+	options Options
+	logger  *slog.Logger
+	store   core.Store
+	feed    *core.Feed
+	budget  *core.Budget
+	sources []*source
+	aside   *Aside
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	connected                               atomic.Bool
 	forwarded, filtered, setAside, received atomic.Int64
-	linkError, stageError                   atomic.Pointer[string]
+	connectedAt                             atomic.Int64 // a core.Millis
+	messageBytes, bytesToday                atomic.Int64
+	linkError, stageError, allowanceError   atomic.Pointer[string]
+}
+
+func newBridge(broker *core.Broker, options *Options) (*Bridge, *forwarder) {
+	b := &Bridge{options: *options, logger: options.Logger, store: broker.Store(), budget: broker.Budget(), feed: options.Feed}
+	b.aside = OpenAside(b.store, b.feed.Name())
+	f := &forwarder{bridge: b, wake: core.NewSignal()}
+	f.inlet = &Inlet{bridge: b, room: core.NewSignal(), link: f.wake}
+	return b, f
 }
 
 // Start runs a bridge until it is closed.
 func Start(broker *core.Broker, options Options) *Bridge {
-	ctx, stop := context.WithCancel(context.Background())
-	b := &Bridge{
-		options: options, logger: options.Logger.With("bridge", options.Name),
-		store: broker.Store(), budget: broker.Budget(), feed: broker.Feed(options.Name), stop: stop,
+	b, f := newBridge(broker, &options)
+	var ctx context.Context
+	ctx, b.stop = context.WithCancel(context.Background())
+	// Every lane is opened: one that these settings leave unused may have a backlog from an earlier run.
+	for index := range Lane(core.Lanes) {
+		f.addLane(index, b.feed.Lane(int(index)))
 	}
-	f := &forwarder{bridge: b, wake: newSignal()}
-	b.outbox = b.openSource(b.feed.Outbox, f.wake)
-	if len(options.Stages) == 0 {
-		// The outbox has something only if there were stages in an earlier run, and then it is the older part.
-		b.inbox = b.openSource(b.feed.Inbox, f.wake)
-		f.sources = []*source{b.outbox, b.inbox}
-	} else {
-		p := &pipeline{bridge: b, wake: newSignal()}
-		b.inbox = b.openSource(b.feed.Inbox, p.wake)
-		f.sources = []*source{b.outbox}
+	if len(options.Stages) > 0 || options.Topics.sorts() || options.LiveFirst {
+		p := &pipeline{bridge: b, wake: core.NewSignal()}
+		p.inbox = b.openSource(b.feed.Inbox, p.wake)
 		b.running.Go(func() { p.run(ctx) })
+	} else {
+		f.addLane(LaneUnsorted, b.feed.Inbox)
 	}
 	b.running.Go(func() { f.run(ctx) })
 	return b
+}
+
+// Visit runs a bridge over one link that the other end has opened, and returns why that ended. It has no stages and no lanes.
+func Visit(ctx context.Context, broker *core.Broker, options Options) error {
+	b, f := newBridge(broker, &options)
+	f.addLane(LaneUnsorted, b.feed.Inbox)
+	defer b.closeSources()
+	link, err := options.Uplinks[0].Connect(ctx, f.inlet, f.wake)
+	if err != nil {
+		return err
+	}
+	defer link.Close()
+	return f.forward(ctx, link)
 }
 
 // Close stops the bridge. What is in flight is sent again at the next start.
 func (b *Bridge) Close() {
 	b.stop()
 	b.running.Wait()
-	b.inbox.cursor.Close()
-	b.outbox.cursor.Close()
+	b.closeSources()
 }
+
+func (b *Bridge) closeSources() {
+	for _, s := range b.sources {
+		s.cursor.Close()
+	}
+}
+
+// Aside returns the messages that the bridge has set aside.
+func (b *Bridge) Aside() *Aside { return b.aside }
 
 // Status returns the bridge's state.
 func (b *Bridge) Status() Status {
 	s := Status{
-		Name: b.options.Name, Connected: b.connected.Load(),
-		Backlog:   b.inbox.cursor.Backlog().Messages + b.outbox.cursor.Backlog().Messages,
+		Name: b.feed.Name(), Connected: b.connected.Load(), Drops: b.feed.Drops(),
 		Forwarded: b.forwarded.Load(), Filtered: b.filtered.Load(), SetAside: b.setAside.Load(), Received: b.received.Load(),
+		MessageBytes: b.messageBytes.Load(), BytesToday: b.bytesToday.Load(),
+		BytesSent: b.options.Traffic.sent.Load(), BytesReceived: b.options.Traffic.received.Load(),
 	}
-	if text := cmp.Or(b.stageError.Load(), b.linkError.Load()); text != nil {
+	// The inbox first, so that a message on its way to a lane may be counted twice but is never missed.
+	for _, source := range slices.Backward(b.sources) {
+		waiting := source.cursor.Backlog().Messages
+		if s.Backlog += waiting; waiting == 0 {
+			continue
+		}
+		if at, found := source.cursor.Oldest(); found {
+			s.OldestAge = max(s.OldestAge, b.store.Clock().Now().Sub(at))
+		}
+	}
+	if text := cmp.Or(b.stageError.Load(), b.linkError.Load(), b.allowanceError.Load()); text != nil {
 		s.LastError = *text
 	}
 	return s
 }
 
-// putAside adds to change the moving of a message out of the flow, to be kept with the reason.
-func (b *Bridge) putAside(from *source, e *core.Entry, reason error, change *core.Change) {
-	m := e.Message
-	m.Headers = slices.Clone(m.Headers).Append(core.HeaderSetAside, []byte(reason.Error()))
-	change.Appends = append(change.Appends, core.Append{Messages: []core.Message{m}, Readers: []core.ReaderID{b.feed.Aside}, Durable: true})
-	change.Releases = append(change.Releases, core.Release{Reader: from.reader, Seq: e.Seq})
-	// The first, second, fourth and so on: a flood must not fill the log.
-	if n := b.setAside.Add(1); n&(n-1) == 0 {
-		b.logger.Warn("set a message aside", "topic", string(m.Topic), "reason", reason, "so_far", n)
+func (b *Bridge) announce(status string) {
+	if b.options.StatusTopic != "" {
+		b.feed.Announce(StatusMessage(b.options.StatusTopic, status))
 	}
 }
 
+// recordKey ends the name with a byte that no name has, so that one bridge's keys never start another's.
+func (b *Bridge) recordKey(key string) string {
+	return core.PrefixBridge + b.feed.Name() + "\x00" + key
+}
+
 // commit applies a change and empties it. It waits while the store is congested, so that copies cannot pile up.
-func (b *Bridge) commit(ctx context.Context, change *core.Change, wake signal) {
+func (b *Bridge) commit(ctx context.Context, change *core.Change, wake core.Signal) {
 	if len(change.Releases)+len(change.Transfers) == 0 {
 		return
 	}
 	copies := len(change.Appends) > 0
 	b.store.Apply(change)
 	change.Reset()
-	for copies && b.store.Congested(wake) && wake.wait(ctx) {
-		continue
+	if copies && b.store.Congested(wake) {
+		for wake.Wait(ctx) && b.store.Congested(wake) {
+			continue
+		}
+		wake.Wake() // one that was meant for the caller may have been used up
 	}
 }
 
@@ -133,14 +207,15 @@ type source struct {
 	reader core.ReaderID
 	cursor core.Cursor
 	next   core.Seq
-	wake   signal
+	wake   core.Signal
 	// opened is set by the first wake-up, before which an empty read means nothing.
 	opened atomic.Bool
 }
 
-func (b *Bridge) openSource(reader core.ReaderID, wake signal) *source {
+func (b *Bridge) openSource(reader core.ReaderID, wake core.Signal) *source {
 	s := &source{reader: reader, wake: wake}
 	s.cursor = b.store.Cursor(reader, s)
+	b.sources = append(b.sources, s)
 	return s
 }
 
@@ -148,29 +223,6 @@ func (b *Bridge) openSource(reader core.ReaderID, wake signal) *source {
 func (s *source) Wake() {
 	s.opened.Store(true)
 	s.wake.Wake()
-}
-
-// signal is a core.Waker that a goroutine can wait on. Wake-ups merge.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-// Wake implements core.Waker.
-func (s signal) Wake() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait reports whether it was woken before ctx ended.
-func (s signal) wait(ctx context.Context) bool {
-	select {
-	case <-s:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // sleep reports whether the time passed before ctx ended.

@@ -9,89 +9,96 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/topic"
 )
 
 const (
-	firstRetry = 200 * time.Millisecond
 	// windowBytes bounds what a cut link makes the bridge send twice.
 	windowBytes = 1 << 20
+	// batchBytes is how much is given to a link between two polls.
+	batchBytes = 120 << 10
 	// slowestRate, in bytes a second, gives a large message on a slow link time to arrive.
 	slowestRate = 1000
-	// mostFlights keeps one withheld answer from letting the list of flights grow without end.
+	// mostFlights bounds a lane's messages from the oldest unsettled one on.
 	mostFlights = 8192
 )
 
-// forwarder keeps a link up, and a window of messages on it in log order.
+// forwarder keeps a window of messages on a link, each lane in log order.
 type forwarder struct {
 	bridge  *Bridge
-	sources []*source
-	wake    signal
+	inlet   *Inlet
+	lanes   []*lane
+	wake    core.Signal
 	entries [128]core.Entry
 	change  core.Change
 	answers []Answer
+	out     Outgoing
+	topic   []byte
 
-	// flights are the messages that have been read and not released, in order.
-	// The first sent of them have gone out on the current link, numbered from firstNumber.
-	flights     []flight
-	sent        int
-	firstNumber uint64
-	unanswered  int
-	bytes       int
-	// progress is when the link last answered, or was given something to answer.
-	progress time.Time
-	// delivered is set once the current link has taken a message.
-	delivered bool
-	// refusals counts the links since the last delivery that ended with the oldest message refused.
+	uplink, firstUplink int
+	// These are of the current link. sends counts the messages given to it.
+	sends, unanswered, bytes int
+	refused                  int // flights whose refusal stands
+	delivered                bool
+	// refusals counts the links since the last delivery that ended with a message refused.
 	refusals int
+
+	pacing    pacing
+	allowance allowance
+	suspicion suspicion
+	// flushing is set from when a linger is over until all that waited has been sent.
+	flushing bool
+	// again is when to look again though nothing has happened, or zero.
+	again time.Time
 }
 
+type lane struct {
+	*source
+	index Lane
+	// flights are the messages that have been read and not released, in order.
+	// The first sent of them have gone out on the current link, or been skipped on it.
+	flights []flight
+	sent    int
+	dry     bool // its last read found nothing
+	// progress is when the oldest last changed, or was sent.
+	progress time.Time
+}
+
+type flightState uint8
+
+const (
+	unanswered flightState = iota
+	skipped
+	refused
+	settled
+)
+
 type flight struct {
-	source  *source
-	seq     core.Seq
-	size    int
-	settled bool
+	seq   core.Seq
+	size  int
+	order int // among the link's sends
+	state flightState
 	// refusal stands until the upstream takes a later message, which shows that it does not refuse everything.
 	refusal error
 }
 
-func (f *forwarder) run(ctx context.Context) {
-	b := f.bridge
-	in := &Inlet{bridge: b, room: newSignal(), link: f.wake}
-	for backoff := firstRetry; ; backoff = min(2*backoff, b.options.RetryMax) {
-		link, err := b.options.Uplink.Connect(ctx, in, f.wake)
-		if err == nil {
-			began := time.Now()
-			b.logger.Info("bridge connected", "window", link.Window())
-			b.connected.Store(true)
-			if len(f.flights) == 0 {
-				b.linkError.Store(nil)
-			}
-			err = f.forward(ctx, link)
-			b.connected.Store(false)
-			link.Close()
-			if f.delivered || time.Since(began) > b.options.RetryMax {
-				backoff = firstRetry
-			}
-			f.rewind()
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		if last := b.linkError.Swap(new(err.Error())); last == nil || *last != err.Error() {
-			b.logger.Warn("bridge is down; storing and retrying", "error", err)
-		}
-		backoff = min(backoff, b.options.RetryMax)
-		if !sleep(ctx, backoff/2+time.Duration(b.options.Jitter.Int64N(int64(backoff/2)+1))) {
-			return
-		}
+func (f *forwarder) addLane(index Lane, reader core.ReaderID) {
+	f.lanes = append(f.lanes, &lane{source: f.bridge.openSource(reader, f.wake), index: index})
+}
+
+func (f *forwarder) lookAgain(at time.Time) {
+	if f.again.IsZero() || at.Before(f.again) {
+		f.again = at
 	}
 }
 
 // forward uses a link until it fails.
 func (f *forwarder) forward(ctx context.Context, link Link) error {
-	deadline := time.NewTimer(f.bridge.options.Patience)
-	defer deadline.Stop()
+	timer := time.NewTimer(core.Forever)
+	defer timer.Stop()
+	f.pacing, f.suspicion.linked = pacing{}, time.Now()
 	for {
+		f.again = time.Time{}
 		more, err := f.fill(link)
 		if errors.Is(err, core.ErrNotYet) {
 			more, err = false, nil
@@ -100,52 +107,93 @@ func (f *forwarder) forward(ctx context.Context, link Link) error {
 		f.answers, linkErr = link.Poll(f.answers[:0])
 		err = cmp.Or(f.settle(), linkErr, err, ctx.Err())
 		f.bridge.commit(ctx, &f.change, f.wake)
-		if err != nil {
+		if err = cmp.Or(err, f.checkProgress()); err != nil {
 			return err
 		}
 		if more || len(f.answers) > 0 {
 			continue
 		}
-		var expired <-chan time.Time
-		if f.sent > 0 {
-			left := f.patience() - time.Since(f.progress)
-			if left <= 0 {
-				return cmp.Or(f.flights[0].refusal, fmt.Errorf("the upstream has not acknowledged a message in %v", f.patience().Round(time.Second)))
-			}
-			deadline.Reset(left)
-			expired = deadline.C
+		var again <-chan time.Time
+		if !f.again.IsZero() {
+			timer.Reset(time.Until(f.again))
+			again = timer.C
 		}
 		select {
 		case <-f.wake:
-		case <-expired:
+		case <-again:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// patience is how long the oldest message may keep the window from moving.
-func (f *forwarder) patience() time.Duration {
-	if oldest := &f.flights[0]; oldest.refusal == nil {
-		return f.bridge.options.Patience + time.Duration(oldest.size)*time.Second/slowestRate
+// oldest returns the lane's first flight that the link owes something for, or nil.
+func (l *lane) oldest() *flight {
+	for i := range l.sent {
+		if fl := &l.flights[i]; fl.state == unanswered || fl.state == refused {
+			return fl
+		}
 	}
-	return f.bridge.options.RetryMax
+	return nil
+}
+
+// transit returns how long some bytes may take on the slowest link that is still worth keeping.
+func (f *forwarder) transit(bytes int) time.Duration {
+	return time.Duration(bytes) * time.Second / time.Duration(max(1, f.bridge.options.Traffic.perSecond(2*slowestRate)/2))
+}
+
+// checkProgress fails a link on which some lane's oldest message has waited too long.
+func (f *forwarder) checkProgress() error {
+	ahead := 0
+	for _, l := range f.lanes {
+		if fl := l.oldest(); fl != nil {
+			ahead += fl.size
+		}
+	}
+	for _, l := range f.lanes {
+		fl := l.oldest()
+		if fl == nil {
+			continue
+		}
+		patience := f.bridge.options.Patience + f.transit(ahead)
+		if fl.state == refused {
+			patience = f.bridge.options.RetryMax
+		}
+		if time.Since(l.progress) >= patience {
+			return cmp.Or(fl.refusal, fmt.Errorf("the upstream has not acknowledged a message in %v", patience.Round(time.Second)))
+		}
+		f.lookAgain(l.progress.Add(patience))
+	}
+	return nil
 }
 
 // rewind makes ready to send again, in order, what the last link left unsettled.
 func (f *forwarder) rewind() {
 	if f.delivered {
 		f.refusals = 0
-	} else if len(f.flights) > 0 && f.flights[0].refusal != nil {
+	} else if f.refused > 0 {
 		f.refusals++
 	}
-	f.flights = slices.DeleteFunc(f.flights, func(fl flight) bool { return fl.settled })
-	for i := range f.flights {
-		f.flights[i].refusal = nil
+	for _, l := range f.lanes {
+		f.rewindLane(l)
 	}
-	f.sent, f.firstNumber, f.unanswered, f.bytes, f.delivered = 0, 0, 0, 0, false
+	f.sends, f.delivered = 0, false
 }
 
-// reach is how many messages may be sent from the oldest unsettled one on. An upstream that refuses
+func (f *forwarder) rewindLane(l *lane) {
+	for i := range l.sent {
+		switch fl := &l.flights[i]; fl.state {
+		case unanswered:
+			f.unanswered, f.bytes = f.unanswered-1, f.bytes-fl.size
+		case refused:
+			f.refused--
+		case skipped, settled:
+		}
+	}
+	l.flights, l.sent = slices.DeleteFunc(l.flights, func(fl flight) bool { return fl.state == settled }), 0
+	f.pacing.timing = false
+}
+
+// reach is how many messages may be sent from a lane's oldest unsettled one on. An upstream that refuses
 // everything must not be sent the backlog over and over, yet one that it would take may lie far ahead:
 // so the attempts reach 8, 16, 8, 32, 8, 16, 8, 64 messages and so on, which is about 50 on average.
 func (f *forwarder) reach() int {
@@ -156,127 +204,142 @@ func (f *forwarder) reach() int {
 	return least * min(f.refusals&-f.refusals, mostFlights/least)
 }
 
-// fill sends one batch, if the window has room, and reports whether there may be more to send.
+// window is how many bytes may be unanswered when a message of a lane is sent.
+func (f *forwarder) window(l *lane) int {
+	o := &f.bridge.options
+	switch {
+	case l.index == LaneAlarms:
+		return f.bytes + windowBytes // they are bounded by the link's own window
+	case o.Topics.sorts() || o.LiveFirst:
+		return min(f.pacing.window(), f.allowance.window())
+	default:
+		return f.allowance.window()
+	}
+}
+
+// room returns how many of a lane's messages may be sent now.
+func (f *forwarder) room(link Link, l *lane) int {
+	if f.bytes >= f.window(l) {
+		return 0
+	}
+	return min(link.Room(l.index), f.reach()-l.sent, f.suspicion.room(f, l))
+}
+
+// fill sends up to a batch, from the lanes in order, and reports whether there may be more to send.
 func (f *forwarder) fill(link Link) (more bool, err error) {
-	room := min(link.Window()-f.unanswered, f.reach()-f.sent, len(f.entries))
-	if room <= 0 || f.bytes >= windowBytes {
-		return false, nil
-	}
-	defer clear(f.entries[:room])
-	if f.sent == 0 {
-		f.progress = time.Now()
-	}
-	if f.sent < len(f.flights) {
-		return true, f.resend(link, room)
-	}
-	for _, s := range f.sources {
-		if !s.opened.Load() {
-			break
+	spent := f.allowance.spent(f)
+	f.suspicion.prepare(f)
+	// With a cap, the write that follows takes no more than about a second.
+	budget := f.bridge.options.Traffic.perSecond(batchBytes)
+	for _, l := range f.lanes {
+		if !l.opened.Load() || spent && l.index != LaneAlarms {
+			return false, nil
 		}
-		if n, err := s.cursor.Read(s.next, f.entries[:room]); n > 0 || err != nil {
-			return true, cmp.Or(err, f.sendNew(link, s, f.entries[:n]))
+		// The inbox is sent only once the lanes are empty: whatever they have is older.
+		if l.index == LaneUnsorted && slices.ContainsFunc(f.lanes[:len(f.lanes)-1], func(l *lane) bool { return l.hasMore() }) {
+			return false, nil
+		}
+		for moved := true; moved; {
+			if moved, err = f.fillLane(link, l, &budget); err != nil || budget <= 0 {
+				return true, err
+			}
 		}
 	}
+	f.flushing = f.flushing && f.unanswered > 0 && slices.ContainsFunc(f.lanes, func(l *lane) bool { return l.hasMore() })
 	return false, nil
 }
 
-func (f *forwarder) sendNew(link Link, s *source, entries []core.Entry) (err error) {
-	for i := 0; i < len(entries) && f.bytes < windowBytes && err == nil; i++ {
-		e := &entries[i]
-		if s.next = e.Seq + 1; !f.dropExpired(s, e) {
-			f.flights = append(f.flights, flight{source: s, seq: e.Seq, size: e.Size()})
-			err = f.send(link, e)
+// hasMore reports whether the lane may have messages that are not on the link.
+func (l *lane) hasMore() bool { return !l.dry || l.sent < len(l.flights) }
+
+func (f *forwarder) fillLane(link Link, l *lane, budget *int) (moved bool, err error) {
+	room := min(f.room(link, l), len(f.entries))
+	if room <= 0 {
+		return false, nil
+	}
+	if l.sent < len(l.flights) {
+		return true, f.resend(link, l, budget)
+	}
+	n, err := l.cursor.Read(l.next, f.entries[:room])
+	defer clear(f.entries[:n])
+	if l.dry = n == 0 && err == nil; n == 0 || f.lingers(l, &f.entries[0]) {
+		return false, err
+	}
+	for i := 0; i < n && err == nil && *budget > 0 && (i == 0 || f.room(link, l) > 0); i++ {
+		e := &f.entries[i]
+		if l.next = e.Seq + 1; !f.dropExpired(l, e) {
+			l.flights = append(l.flights, flight{seq: e.Seq, size: e.Size()})
+			err = f.send(link, l, e, budget)
 		}
 	}
-	return err
+	return true, err
 }
 
-func (f *forwarder) resend(link Link, room int) error {
-	for ; room > 0 && f.sent < len(f.flights) && f.bytes < windowBytes; room-- {
-		fl := &f.flights[f.sent]
-		e, err := f.reread(fl)
-		if err != nil {
-			return err
-		}
-		if e == nil || f.dropExpired(fl.source, e) {
-			f.flights = slices.Delete(f.flights, f.sent, f.sent+1)
-		} else if err := f.send(link, e); err != nil {
-			return err
-		}
+// lingers reports whether a lane's next message is to wait for others.
+func (f *forwarder) lingers(l *lane, next *core.Entry) bool {
+	linger := f.bridge.options.Linger
+	if linger == 0 || f.flushing || l.index == LaneAlarms {
+		return false
 	}
-	return nil
+	left := next.Time.Add(linger).Sub(f.bridge.store.Clock().Now())
+	if f.flushing = left <= 0 || l.cursor.Backlog().Bytes >= batchBytes; !f.flushing {
+		// The cursor says nothing of more messages until it has been read to its end.
+		f.lookAgain(time.Now().Add(min(left, max(linger/16, time.Millisecond))))
+	}
+	return !f.flushing
+}
+
+func (f *forwarder) resend(link Link, l *lane, budget *int) error {
+	e, err := l.reread(l.flights[l.sent].seq)
+	if err != nil {
+		return err
+	}
+	if e == nil || f.dropExpired(l, e) {
+		l.flights = slices.Delete(l.flights, l.sent, l.sent+1)
+		return nil
+	}
+	return f.send(link, l, e, budget)
 }
 
 // reread returns nil if the store no longer has the message.
-func (f *forwarder) reread(fl *flight) (*core.Entry, error) {
+func (l *lane) reread(seq core.Seq) (*core.Entry, error) {
 	var one [1]core.Entry
-	if n, err := fl.source.cursor.Read(fl.seq, one[:]); n == 0 || one[0].Seq != fl.seq {
+	if n, err := l.cursor.Read(seq, one[:]); n == 0 || one[0].Seq != seq {
 		return nil, err
 	}
 	return &one[0], nil
 }
 
-func (f *forwarder) dropExpired(s *source, e *core.Entry) bool {
-	if !e.Lapsed {
-		return false
+func (f *forwarder) dropExpired(l *lane, e *core.Entry) bool {
+	if e.Lapsed {
+		f.bridge.feed.CountDrop(core.DropExpired, 1)
+		f.change.Releases = append(f.change.Releases, core.Release{Reader: l.reader, Seq: e.Seq})
 	}
-	f.bridge.feed.CountDrop(core.DropExpired, 1)
-	f.change.Releases = append(f.change.Releases, core.Release{Reader: s.reader, Seq: e.Seq})
-	return true
+	return e.Lapsed
 }
 
-func (f *forwarder) send(link Link, e *core.Entry) error {
-	f.sent++
-	f.unanswered++
-	f.bytes += e.Size()
-	return link.Send(&e.Message)
-}
-
-// settle acts on the answers. Only an acknowledgement releases a message; a refused one is kept.
-func (f *forwarder) settle() (err error) {
-	b := f.bridge
-	lastTaken, taken := -1, int64(0)
-	for _, answer := range f.answers {
-		i := int(answer.Number - f.firstNumber)
-		fl := &f.flights[i]
-		fl.refusal = answer.Refusal
-		f.unanswered--
-		f.bytes -= fl.size
-		switch {
-		case answer.Refusal == nil:
-			f.change.Releases = append(f.change.Releases, core.Release{Reader: fl.source.reader, Seq: fl.seq})
-			fl.settled, lastTaken = true, max(lastTaken, i)
-			taken++
-		case answer.Final:
-			err = errors.Join(err, f.putAside(fl))
+// send puts the lane's next flight on the link.
+func (f *forwarder) send(link Link, l *lane, e *core.Entry, budget *int) error {
+	b, fl := f.bridge, &l.flights[l.sent]
+	f.out = Outgoing{Message: e.Message, ID: b.store.ID(e.Seq), Lane: l.index}
+	defer func() { f.out = Outgoing{} }()
+	f.out.QoS = min(f.out.QoS, b.options.MaxQoS)
+	if f.topic = b.options.Topics.toRemote(&f.out, f.topic); f.out.Variant != 0 {
+		if err := topic.CheckName(f.out.Topic); err != nil {
+			b.putAside(l.source, e, fmt.Errorf("its rewritten topic is invalid: %w", err), &f.change)
+			l.flights = slices.Delete(l.flights, l.sent, l.sent+1)
+			return nil
 		}
 	}
-	for i := range max(lastTaken, 0) {
-		if fl := &f.flights[i]; fl.refusal != nil && !fl.settled {
-			err = errors.Join(err, f.putAside(fl))
-		}
+	if f.unanswered == 0 || l.sent == 0 {
+		l.progress = time.Now()
 	}
-	if taken > 0 {
-		f.delivered = true
-		b.forwarded.Add(taken)
-		b.linkError.Store(nil)
-	}
-	done := 0
-	for done < f.sent && f.flights[done].settled {
-		done++
-	}
-	if done > 0 {
-		f.flights, f.sent, f.firstNumber = slices.Delete(f.flights, 0, done), f.sent-done, f.firstNumber+uint64(done)
-		f.progress = time.Now()
-	}
-	return err
+	fl.state, fl.refusal, fl.order = unanswered, nil, f.sends
+	f.pacing.sent(f.sends)
+	l.sent, f.sends, f.unanswered, f.bytes, *budget = l.sent+1, f.sends+1, f.unanswered+1, f.bytes+fl.size, *budget-fl.size-flightOverhead
+	b.messageBytes.Add(int64(fl.size))
+	return link.Send(&f.out)
 }
 
-func (f *forwarder) putAside(fl *flight) error {
-	e, err := f.reread(fl)
-	if e != nil {
-		f.bridge.putAside(fl.source, e, fl.refusal, &f.change)
-	}
-	fl.settled = err == nil
-	return err
-}
+// flightOverhead stands for what a message takes on a link beside its own bytes.
+const flightOverhead = 8

@@ -29,7 +29,7 @@ func TestEveryQoSIsStoredAndForwardedInOneOrder(t *testing.T) {
 			equal(g, "topic", string(m.Topic), string(messages[i+1].Topic))
 			equal(g, "QoS", m.QoS, core.AtLeastOnce)
 		}
-		equal(g, "status", g.status(), bridge.Status{Name: "up", Connected: true, Forwarded: 502})
+		g.wantStatus(bridge.Status{Name: "up", Connected: true, Forwarded: 502})
 	})
 }
 
@@ -94,7 +94,7 @@ func TestSilentLinkIsReplaced(t *testing.T) {
 		link.ExpectClose()
 		equal(g, "seconds until the link is given up", time.Since(began).Truncate(time.Second), patience)
 		g.accept().Take(payloads[2:]...)
-		equal(g, "status", g.status(), bridge.Status{Name: "up", Connected: true, Forwarded: 12})
+		g.wantStatus(bridge.Status{Name: "up", Connected: true, Forwarded: 12})
 	})
 }
 
@@ -241,6 +241,6 @@ func TestBackOffGrowsToItsCapWithJitter(t *testing.T) {
 			last, ceiling = at, min(2*ceiling, retryMax)
 		}
 		equal(g, "the waits differ", len(capped) > 10, true)
-		equal(g, "status", g.status(), bridge.Status{Name: "up", LastError: "no route to the upstream"})
+		g.wantStatus(bridge.Status{Name: "up", LastError: "no route to the upstream"})
 	})
 }

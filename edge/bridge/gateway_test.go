@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
@@ -40,6 +41,8 @@ type setup struct {
 	stages  []core.Stage
 	// unreachable makes dialling fail.
 	unreachable bool
+	rate        int64
+	change      func(*bridge.Options)
 }
 
 // gateway is a broker in a bubble, with a bridge to an upstream that the test plays.
@@ -70,21 +73,27 @@ func inBothVersions(t *testing.T, s setup, test func(g *gateway, version packet.
 }
 
 func (g *gateway) start(s setup) {
-	logger := g.broker.Logs.Logger()
+	logger, traffic := g.broker.Logs.Logger(), bridge.NewTraffic(s.rate, patience)
 	dial := func(ctx context.Context) (net.Conn, error) {
 		if !s.unreachable {
-			return g.pipes.Dial(ctx)
+			conn, err := g.pipes.Dial(ctx)
+			return traffic.Wrap(conn), err
 		}
 		g.dialled <- time.Now()
 		return nil, errors.New("no route to the upstream")
 	}
-	g.bridge = bridge.Start(g.broker.Core, bridge.Options{
-		Name: "up", Stages: s.stages, Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
-		Uplink: uplink.New(uplink.Options{
+	options := bridge.Options{
+		Feed: g.broker.Core.Feed("up"), Traffic: traffic, Topics: bridge.Topics{Forward: []string{"site/#"}}, MaxQoS: core.AtLeastOnce,
+		Stages: s.stages, Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
+		Uplinks: []bridge.Uplink{uplink.New(uplink.Options{
 			Dial: dial, ClientID: "gateway", Username: "user", Password: "secret", KeepAlive: keepAlive,
 			Forward: []string{"site/#"}, Receive: s.receive, MaxPacket: maxPacket, Logger: logger,
-		}),
-	})
+		})},
+	}
+	if s.change != nil {
+		s.change(&options)
+	}
+	g.bridge = bridge.Start(g.broker.Core, options)
 }
 
 func (g *gateway) restart(s setup) {
@@ -132,31 +141,29 @@ func (g *gateway) status() bridge.Status {
 func (g *gateway) wantCounts(want bridge.Status) {
 	g.Helper()
 	got := g.status()
-	got.Name, got.Connected, got.LastError = "", false, ""
-	equal(g, "counts", got, want)
+	counts := func(s *bridge.Status) string {
+		return fmt.Sprintf("backlog %d, forwarded %d, filtered %d, set aside %d, received %d", s.Backlog, s.Forwarded, s.Filtered, s.SetAside, s.Received)
+	}
+	equal(g, "counts", counts(&got), counts(&want))
+}
+
+func (g *gateway) wantStatus(want bridge.Status) {
+	g.Helper()
+	g.wantCounts(want)
+	got := g.bridge.Status()
+	equal(g, "state", fmt.Sprint(got.Name, got.Connected, got.LastError), fmt.Sprint(want.Name, want.Connected, want.LastError))
 }
 
 // aside returns the payloads that have been set aside, each with its reason.
 func (g *gateway) aside() map[string]string {
 	g.status()
-	cursor := g.broker.Core.Store().Cursor(g.broker.Core.Feed("up").Aside, &unheeded{})
-	defer cursor.Close()
-	g.status()
 	found := map[string]string{}
-	var one [1]core.Entry
-	for next := core.Seq(0); ; next = one[0].Seq + 1 {
-		n, err := cursor.Read(next, one[:])
-		if equal(g, "reading", err, nil); n == 0 {
-			return found
-		}
-		reason, _ := one[0].Headers.Get(core.HeaderSetAside)
-		found[string(one[0].Payload)] = string(reason)
-	}
+	equal(g, "reviewing", g.bridge.Aside().Review(g.Context(), func(kept *bridge.Kept) bridge.Fate {
+		found[string(kept.Payload)] = kept.Reason
+		return bridge.Keep
+	}), nil)
+	return found
 }
-
-type unheeded struct{ _ byte }
-
-func (*unheeded) Wake() {}
 
 func equal[T comparable](g *gateway, what string, got, want T) {
 	g.Helper()

@@ -12,11 +12,12 @@ import (
 // mostFailures in a row are set aside. More suggest that the stage is broken and not the messages.
 const mostFailures = 32
 
-// pipeline runs the stages on each message as soon as it is stored, whether or not the link
+// pipeline runs the stages on each message and chooses its lane, as soon as it is stored, whether or not the link
 // is up, so that what they drop takes no disk during an outage.
 type pipeline struct {
 	bridge  *Bridge
-	wake    signal
+	inbox   *source
+	wake    core.Signal
 	entries [128]core.Entry
 	change  core.Change
 	shown   core.Message
@@ -32,17 +33,17 @@ type pipeline struct {
 func (p *pipeline) run(ctx context.Context) {
 	b := p.bridge
 	for ctx.Err() == nil {
-		from := b.inbox.next
+		from := p.inbox.next
 		if p.holding {
 			from = p.probe
 		}
-		n, err := b.inbox.cursor.Read(from, p.entries[:])
+		n, err := p.inbox.cursor.Read(from, p.entries[:])
 		switch {
 		case err != nil && !errors.Is(err, core.ErrNotYet):
 			b.logger.Error("could not read the backlog", "error", err)
 			sleep(ctx, time.Second)
 		case n == 0:
-			p.wake.wait(ctx)
+			p.wake.Wait(ctx)
 		default:
 			p.process(ctx, p.entries[:n])
 			b.commit(ctx, &p.change, p.wake)
@@ -75,12 +76,15 @@ func (p *pipeline) process(ctx context.Context, entries []core.Entry) {
 			b.logger.Error("a plugin fails on every message; holding the backlog until it handles one", "error", err)
 		case err != nil:
 			p.failures++
-			b.putAside(b.inbox, e, err, &p.change)
-			b.inbox.next = e.Seq + 1
+			b.putAside(p.inbox, e, err, &p.change)
+			p.inbox.next = e.Seq + 1
 		case verdict == core.Pass:
-			p.change.Transfers = append(p.change.Transfers, core.Transfer{From: b.feed.Inbox, To: b.feed.Outbox, Seq: e.Seq})
-			// With the link down nobody waits for it, and it can ride in a commit that is made anyway.
-			p.failures, p.change.Urgent, b.inbox.next = 0, b.connected.Load(), e.Seq+1
+			connected := b.connected.Load()
+			lane := b.options.Topics.lane(&e.Message, connected && b.options.LiveFirst && e.Time >= core.Millis(b.connectedAt.Load()))
+			p.change.Transfers = append(p.change.Transfers, core.Transfer{From: b.feed.Inbox, To: b.feed.Lane(int(lane)), Seq: e.Seq})
+			// While nobody waits for it, it can ride in a commit that is made anyway.
+			p.change.Urgent = p.change.Urgent || connected && (b.options.Linger == 0 || lane == LaneAlarms)
+			p.failures, p.inbox.next = 0, e.Seq+1
 		default:
 			p.failures = 0
 			b.filtered.Add(1)
@@ -91,7 +95,7 @@ func (p *pipeline) process(ctx context.Context, entries []core.Entry) {
 
 func (p *pipeline) release(e *core.Entry) {
 	p.change.Releases = append(p.change.Releases, core.Release{Reader: p.bridge.feed.Inbox, Seq: e.Seq})
-	p.bridge.inbox.next = e.Seq + 1
+	p.inbox.next = e.Seq + 1
 }
 
 // judge shows the stages a message with its time on the wall clock, which is the only one that they know.

@@ -63,7 +63,7 @@ func TestStageThatAlwaysFailsHoldsTheBacklog(t *testing.T) {
 	t.Run("until it handles one", holding(func(g *gateway) {
 		g.readings("good")
 		g.accept().Take("good")
-		equal(g, "status", g.status(), bridge.Status{Name: "up", Connected: true, Forwarded: 1, SetAside: 300})
+		g.wantStatus(bridge.Status{Name: "up", Connected: true, Forwarded: 1, SetAside: 300})
 		equal(g, "kept aside", len(g.aside()), 300)
 	}))
 	t.Run("until it is mended", holding(func(g *gateway) {

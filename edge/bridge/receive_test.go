@@ -9,7 +9,6 @@ import (
 	"github.com/sluicemq/sluice/edge/bridge"
 	"github.com/sluicemq/sluice/edge/internal/mqtttest"
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
-	"github.com/sluicemq/sluice/edge/mqtt/uplink"
 )
 
 var (
@@ -157,6 +156,6 @@ func TestReceivedMessageWithAnUnusableTopicIsCountedAndSkipped(t *testing.T) {
 		app, link := g.subscriber("#"), g.granted(version)
 		link.Publish(message("cmd"+strings.Repeat("/deep", 200), "too deep", 1), message("", "nameless", 1), message("cmd/a", "end", 1))
 		app.Take("end")
-		equal(g, "dropped", g.broker.Core.Drops()[core.DropKey{Owner: "bridge up", Reason: uplink.DropBadTopic}], 2)
+		equal(g, "dropped", g.broker.Core.Drops()[core.DropKey{Owner: "bridge up", Reason: bridge.DropBadTopic}], 2)
 	})
 }

@@ -19,13 +19,9 @@ import (
 
 const originProperty = "sluice-origin"
 
-func matchesAny(filters []string, name []byte) bool {
-	return slices.ContainsFunc(filters, func(filter string) bool { return topic.Matches(filter, name) })
-}
-
 func (u *Uplink) markOwn(p *packet.Publish, version packet.Version) {
 	switch {
-	case version == packet.V5 && !p.Retain && !matchesAny(u.shared, p.Topic) || !matchesAny(u.receive, p.Topic):
+	case version == packet.V5 && !p.Retain && !topic.MatchesAny(u.shared, p.Topic) || !topic.MatchesAny(u.receive, p.Topic):
 	case version == packet.V5:
 		p.Properties = p.Properties.WithUser([]byte(originProperty), []byte(u.options.ClientID))
 	default:
@@ -35,7 +31,7 @@ func (u *Uplink) markOwn(p *packet.Publish, version packet.Version) {
 
 func (u *Uplink) isOwn(p *packet.Publish, version packet.Version, in *bridge.Inlet) (bool, error) {
 	switch {
-	case !matchesAny(u.options.Forward, p.Topic):
+	case !in.Forwards(p.Topic):
 		return false, nil
 	case version == packet.V5:
 		for id, value := range p.Properties.All() {

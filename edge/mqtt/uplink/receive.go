@@ -5,28 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/edge/bridge"
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
 
 const inputBytes = 16 << 10
 
-// DropBadTopic counts received messages whose topic or response topic this broker does not take.
-const DropBadTopic core.DropReason = "received with an invalid topic"
-
-var errHungUp = errors.New("the upstream closed the connection")
-
 // readFrame returns the next packet, valid until the next call. Of one that is
 // too long to take, whole is false and the frame holds only the start.
 func (l *link) readFrame(ctx context.Context) (f packet.Frame, whole bool, err error) {
-	defer func() {
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errHungUp
-		}
-	}()
+	defer func() { err = hangUp(err) }()
 	_, _ = l.input.Discard(l.consumed) // these were peeked, so they are there
 	l.consumed = 0
 	length, head := 0, 1
@@ -62,22 +53,11 @@ func (l *link) readFrame(ctx context.Context) (f packet.Frame, whole bool, err e
 		return f, false, ctx.Err()
 	}
 	data = data[:kept]
-	if _, err = io.ReadFull(progressReader{l}, data); err == nil {
-		_, err = io.CopyN(io.Discard, progressReader{l}, int64(length-kept))
+	if _, err = io.ReadFull(l.input, data); err == nil {
+		_, err = io.CopyN(io.Discard, l.input, int64(length-kept))
 	}
 	f.Body = data[head:]
 	return f, length <= l.uplink.options.MaxPacket, err
-}
-
-// progressReader counts the parts of a long packet as signs of life.
-type progressReader struct{ link *link }
-
-func (r progressReader) Read(p []byte) (int, error) {
-	n, err := r.link.input.Read(p)
-	r.link.mu.Lock()
-	defer r.link.mu.Unlock()
-	r.link.heard = time.Now()
-	return n, err
 }
 
 // read handles packets until the link fails, and wakes the bridge once for all that came together.
@@ -97,9 +77,6 @@ func (l *link) read(ctx context.Context) error {
 			return err
 		}
 		if _, next, _ := packet.Split(l.buffered()); next == 0 || next > len(l.buffered()) {
-			l.mu.Lock()
-			l.heard = time.Now()
-			l.mu.Unlock()
 			l.waker.Wake()
 		}
 	}
@@ -131,7 +108,7 @@ func (l *link) handle(f *packet.Frame) error {
 		if err := farewell.Decode(l.version, f.Body); err != nil {
 			return err
 		}
-		return refusal("to go on", farewell.Reason, farewell.Properties)
+		return fmt.Errorf("%w: %w", bridge.ErrHungUp, refusal("to go on", farewell.Reason, farewell.Properties))
 	default:
 		return fmt.Errorf("the upstream sent an unexpected %s", f.Type())
 	}
@@ -156,7 +133,7 @@ func (l *link) handleSuback(f *packet.Frame) error {
 
 func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attributes *packet.Attributes) error {
 	var p packet.Publish
-	var m [1]core.Message
+	var m core.Message
 	version := l.version
 	if !whole {
 		version = packet.V311 // to read no further than the packet identifier
@@ -171,22 +148,22 @@ func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attribu
 		return nil
 	}
 	// What can never be taken is acknowledged all the same, or it would come again on every link.
-	taken, ticket := 1, core.Ticket(0)
+	taken, ticket := true, core.Ticket(0)
 	switch {
 	case !whole:
 		l.inlet.CountDrop(core.DropTooLarge)
-	case topic.CheckName(p.Topic) != nil || p.ToMessage(&m[0], l.inlet.Now(), attributes) != nil:
-		l.inlet.CountDrop(DropBadTopic)
-	case matchesAny(l.uplink.receive, p.Topic): // the session may still have an earlier run's filters
+	case topic.CheckName(p.Topic) != nil || p.ToMessage(&m, l.inlet.Now(), attributes) != nil:
+		l.inlet.CountDrop(bridge.DropBadTopic)
+	case topic.MatchesAny(l.uplink.receive, p.Topic): // the session may still have an earlier run's filters
 		if own, err := l.uplink.isOwn(&p, l.version, l.inlet); err != nil {
 			return err
 		} else if !own {
-			taken, ticket = l.inlet.Publish(ctx, m[:])
+			taken, ticket = l.inlet.Publish(ctx, m)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.declining = l.declining || taken == 0; l.declining || p.QoS == core.AtMostOnce {
+	if l.declining = l.declining || !taken; l.declining || p.QoS == core.AtMostOnce {
 		return nil
 	}
 	if n := len(l.owed); n == 0 || l.owed[n-1].after < ticket {

@@ -28,6 +28,8 @@ const (
 
 // Options describe an upstream.
 type Options struct {
+	// URL names it in logs.
+	URL string
 	// Dial opens a connection to it.
 	Dial               func(context.Context) (net.Conn, error)
 	ClientID           string
@@ -64,6 +66,8 @@ func New(options Options) *Uplink {
 	return u
 }
 
+func (u *Uplink) String() string { return u.options.URL }
+
 var (
 	errVersion    = errors.New("the upstream does not speak this version of MQTT")
 	errUnanswered = errors.New("waiting for CONNACK")
@@ -97,7 +101,8 @@ func (u *Uplink) connect(ctx context.Context, version packet.Version) (*link, er
 	if err != nil {
 		return nil, err
 	}
-	l := &link{uplink: u, conn: conn, version: version, input: bufio.NewReaderSize(conn, inputBytes)}
+	l := &link{uplink: u, conn: conn, line: bridge.NewLine(conn), version: version, awaited: map[uint16]bridge.Answer{}}
+	l.input = bufio.NewReaderSize(l.line, inputBytes)
 	disarm := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = l.greet(ctx)
 	if !disarm() {

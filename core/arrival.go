@@ -1,0 +1,191 @@
+package core
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"slices"
+)
+
+// Exactly-once delivery between brokers rests on two records, which commit with the messages.
+//
+// A sender's marks say how far each of its lanes has come, so nothing that it sends again is taken twice.
+// They are exact, but only for one way into this broker. A message that comes by two ways is known by
+// its origin's pages, which have a bit for each of the last million messages that the origin numbered.
+
+// Arrival says where some messages come from.
+type Arrival struct {
+	// Store and Bridge name the sender.
+	Store  [16]byte
+	Bridge string
+	Lane   uint8
+	Epoch  uint64
+	// Seqs stand beside the messages, and ascend. They are the sender's own numbers.
+	Seqs []Seq
+}
+
+type mark struct {
+	Lane  uint8  `cbor:"1,keyasint"`
+	Epoch uint64 `cbor:"2,keyasint"`
+	Seq   Seq    `cbor:"3,keyasint"`
+}
+
+// marks has the one used last first.
+type marks []mark
+
+// mostMarks is far more than the lanes and epochs that can be in flight at once.
+const mostMarks = 48
+
+const (
+	pageBits  = 4096
+	mostPages = 256
+)
+
+// page has a bit for each of some sequence numbers of one origin and epoch.
+type page struct {
+	id      MessageID // with the first of those numbers
+	bits    [pageBits / 8]byte
+	changed bool
+}
+
+func (p *page) has(seq Seq) bool { return p.bits[seq%pageBits/8]&(1<<(seq%8)) != 0 }
+
+func pagesPrefix(store [16]byte) string { return prefixPage + string(store[:]) }
+
+func pageKey(id MessageID) string {
+	return string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte(pagesPrefix(id.Store)), uint64(id.Seq)), id.Epoch))
+}
+
+// record leaves out the full bytes at the start and the empty ones at the end, which is nearly all of most pages.
+func (p *page) record() Record {
+	var rest []byte
+	if full := slices.IndexFunc(p.bits[:], func(b byte) bool { return b != 0xff }); full >= 0 {
+		rest = p.bits[full:]
+	}
+	value := binary.AppendUvarint(nil, uint64(len(p.bits)-len(rest)))
+	return Record{pageKey(p.id), append(value, bytes.TrimRight(rest, "\x00")...)}
+}
+
+func (p *page) decode(value []byte) {
+	full, n := binary.Uvarint(value)
+	if n <= 0 || full > uint64(len(p.bits)) {
+		return
+	}
+	for i := range full {
+		p.bits[i] = 0xff
+	}
+	copy(p.bits[full:], value[n:])
+}
+
+// arrivals is the scratch space of one call to Accept.
+type arrivals struct {
+	broker   *Broker
+	arrival  *Arrival
+	marksKey string
+	marks    marks
+	pages    []*page
+	fresh    []Message
+	places   []place // beside fresh
+	noted    int     // how many of fresh the records cover
+	outdated []Record
+	// ticket is the last commit with an arrival, and outlives the call: a repeat is acknowledged only once its original is synced.
+	ticket Ticket
+}
+
+type place struct {
+	index int // among all the messages
+	page  *page
+	seq   Seq
+}
+
+// Accept is Publish for messages from another broker, each with an origin, of which it takes none twice.
+// One without a topic is only counted as taken. The store's reserve is open only to a feed from the settings.
+func (f *Feed) Accept(messages []Message, from *Arrival, w Waker) (taken int, ticket Ticket, err error) {
+	b := f.broker
+	b.arriving.Lock()
+	defer b.arriving.Unlock()
+	a := &b.arrivals
+	*a = arrivals{broker: b, arrival: from, fresh: a.fresh[:0], places: a.places[:0], ticket: a.ticket}
+	defer func() { clear(a.fresh) }()
+	if err := a.sift(messages); err != nil {
+		return 0, 0, err
+	}
+	e := reserved
+	if f.isGuest() {
+		e = ordinary
+	}
+	done := b.publishNoting(f.Inbox, a.fresh, e, nil, a)
+	a.ticket = max(a.ticket, done.ticket)
+	if done.obstacle == nil {
+		return len(messages), a.ticket, nil
+	}
+	b.await(&done, w)
+	return a.places[done.taken].index, a.ticket, nil
+}
+
+// sift finds the messages that are new.
+func (a *arrivals) sift(messages []Message) error {
+	from := a.arrival
+	a.marksKey = prefixMarks + string(from.Store[:]) + from.Bridge
+	data, err := a.broker.store.Record(a.marksKey)
+	if data != nil {
+		a.marks = *cmp.Or(decodeRecord[marks](a.broker, a.marksKey, data), &marks{})
+	}
+	current := mark{Lane: from.Lane, Epoch: from.Epoch}
+	if i := slices.IndexFunc(a.marks, func(m mark) bool { return m.Lane == from.Lane && m.Epoch == from.Epoch }); i >= 0 {
+		current = a.marks[i]
+		a.marks = slices.Delete(a.marks, i, i+1)
+	}
+	a.marks = slices.Insert(a.marks[:min(len(a.marks), mostMarks-1)], 0, current)
+
+	for i := 0; i < len(messages) && err == nil; i++ {
+		origin, found := messages[i].Headers.Origin()
+		if from.Seqs[i] <= current.Seq || !found || len(messages[i].Topic) == 0 {
+			continue
+		}
+		var p *page
+		if p, err = a.page(origin.ID); err == nil && !p.has(origin.ID.Seq) {
+			a.fresh, a.places = append(a.fresh, messages[i]), append(a.places, place{i, p, origin.ID.Seq})
+		}
+	}
+	return err
+}
+
+func (a *arrivals) page(id MessageID) (*page, error) {
+	id.Seq -= id.Seq % pageBits
+	for _, p := range slices.Backward(a.pages) {
+		if p.id == id {
+			return p, nil
+		}
+	}
+	value, err := a.broker.store.Record(pageKey(id))
+	p := &page{id: id}
+	p.decode(value)
+	a.pages = append(a.pages, p)
+	if value != nil || err != nil || id.Seq < mostPages*pageBits {
+		return p, err
+	}
+	oldest := pageKey(MessageID{Store: id.Store, Seq: id.Seq - mostPages*pageBits})
+	return p, a.broker.store.Records(pagesPrefix(id.Store), func(key string, _ []byte) bool {
+		if key < oldest {
+			a.outdated = append(a.outdated, Record{Key: key})
+		}
+		return key < oldest
+	})
+}
+
+// note adds to a change the records that say that the first n fresh messages have been taken.
+func (a *arrivals) note(n int, change *Change) {
+	for _, at := range a.places[a.noted:n] {
+		at.page.bits[at.seq%pageBits/8] |= 1 << (at.seq % 8)
+		at.page.changed = true
+	}
+	a.noted, a.marks[0].Seq = n, a.arrival.Seqs[a.places[n-1].index]
+	change.Records = append(append(change.Records, a.outdated...), record(a.marksKey, &a.marks))
+	a.outdated = nil
+	for _, p := range a.pages {
+		if p.changed {
+			p.changed, change.Records = false, append(change.Records, p.record())
+		}
+	}
+}

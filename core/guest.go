@@ -1,0 +1,129 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluicemq/sluice/core/topic"
+)
+
+// A guest is a feed for a broker that connects to this one. It is stored with
+// its filters, so that what they select waits for it while it is away.
+
+// guestBytes is the memory that a guest takes beside its name and filters.
+const guestBytes = 256
+
+func guestWeight(name string, filters []string) int64 {
+	bytes := int64(guestBytes + len(name))
+	for _, filter := range filters {
+		bytes += int64(len(filter)) + 16
+	}
+	return bytes
+}
+
+func (f *Feed) isGuest() bool { return strings.HasPrefix(f.name, guestPrefix) }
+
+func (b *Broker) guestFeed(name string, filters []string) *Feed {
+	f := b.feeds[NamedReaders(name)]
+	if f == nil {
+		policy := &Policy{}
+		if q := b.quotaOf(strings.TrimPrefix(name, guestPrefix)); q != nil {
+			policy = &q.Policy
+		}
+		f = b.newFeed(name, policy)
+	} else {
+		b.budget.Keep(-guestWeight(name, f.filters))
+	}
+	b.budget.Keep(guestWeight(name, filters))
+	f.setFilters(filters)
+	return f
+}
+
+// Host opens the feed of a guest, or changes its filters, which must be valid. It returns those that are new.
+// The farewell, if not nil, is published when the guest leaves, or else at the next start.
+func (b *Broker) Host(id string, filters []string, farewell *Message) (f *Feed, added []string, ticket Ticket, err error) {
+	name := guestPrefix + id
+	b.lifecycle.Lock()
+	defer b.lifecycle.Unlock()
+	b.routing.Lock()
+	defer b.routing.Unlock()
+	added, need := slices.Clone(filters), guestWeight(name, filters)
+	if f = b.feeds[NamedReaders(name)]; f != nil {
+		added = slices.DeleteFunc(added, func(filter string) bool { return slices.Contains(f.filters, filter) })
+	}
+	for _, filter := range added {
+		need += topic.MostBytes(filter)
+	}
+	switch most := b.options.MaxSubscriptions; {
+	case b.stopped.Load():
+		return nil, nil, 0, ErrClosed
+	case b.store.Room() == Failing:
+		return nil, nil, 0, ErrStoreFailing
+	case most > 0 && len(filters) > most:
+		return nil, nil, 0, ErrSubscriptions
+	case !b.budget.Admits(need):
+		return nil, nil, 0, ErrNoMemory
+	}
+	f = b.guestFeed(name, filters)
+	change := Change{Records: []Record{record(prefixFeed+name, &feedRecord{true, filters, farewell})}, Urgent: true}
+	return f, added, b.store.Apply(&change), nil
+}
+
+// Leave ends a guest's visit, and publishes its farewell unless that is nil.
+func (f *Feed) Leave(farewell *Message) {
+	if farewell == nil || f.broker.stopped.Load() {
+		return
+	}
+	m := *farewell
+	m.Time = f.broker.clock.Now()
+	f.broker.routing.RLock()
+	gone := record(prefixFeed+f.name, &feedRecord{Guest: true, Filters: f.filters})
+	f.broker.routing.RUnlock()
+	f.broker.publish(f.Inbox, []Message{m}, unconditional, &Change{Records: []Record{gone}})
+}
+
+// Replay gives the feed the retained messages that a filter selects, a page at a time.
+func (f *Feed) Replay(ctx context.Context, filter string) error {
+	for after, more := "", true; more; {
+		var err error
+		if f.broker.store.Room() >= Exhausted {
+			err = ErrNotYet
+		} else {
+			after, more, err = f.replayPage(ctx, filter, after)
+		}
+		if errors.Is(err, ErrNotYet) {
+			select {
+			case <-time.After(retryDelay / 20):
+			case <-ctx.Done():
+			}
+		} else if err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (f *Feed) replayPage(ctx context.Context, filter, after string) (last string, more bool, err error) {
+	const pageBytes, overhead = 64 << 10, 128
+	b := f.broker
+	var page []Message
+	bytes := 0
+	b.retaining.Lock()
+	last, more, err = b.store.Retained(filter, after, func(m *Message) bool {
+		page, bytes = append(page, m.Clone()), bytes+m.Size()+overhead
+		return bytes < pageBytes
+	})
+	var ticket Ticket
+	if len(page) > 0 {
+		ticket = b.store.Apply(&Change{Appends: []Append{{Messages: page, Readers: []ReaderID{f.Inbox}, Durable: true}}, Urgent: true})
+	}
+	b.retaining.Unlock()
+	AwaitSync(ctx, b.store, ticket)
+	return last, more, err
+}

@@ -1,0 +1,98 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/sluicemq/sluice/core"
+)
+
+// putAside adds to change the moving of a message out of the flow, to be kept with the reason.
+func (b *Bridge) putAside(from *source, e *core.Entry, reason error, change *core.Change) {
+	m := e.Message
+	m.Headers = slices.Clone(m.Headers).Append(core.HeaderSetAside, []byte(reason.Error()))
+	change.Appends = append(change.Appends, core.Append{Messages: []core.Message{m}, Readers: []core.ReaderID{b.feed.Aside}, Durable: true})
+	change.Releases = append(change.Releases, core.Release{Reader: from.reader, Seq: e.Seq})
+	// The first, second, fourth and so on: a flood must not fill the log.
+	if n := b.setAside.Add(1); n&(n-1) == 0 {
+		b.logger.Warn("set a message aside", "topic", string(m.Topic), "reason", reason, "so_far", n)
+	}
+}
+
+// Aside is the messages that a bridge has set aside. They stay until they are sent again or discarded.
+type Aside struct {
+	store        core.Store
+	inbox, aside core.ReaderID
+	mu           sync.Mutex
+}
+
+// OpenAside needs no running bridge. One that is running has its own, which is the one to use.
+func OpenAside(store core.Store, bridge string) *Aside {
+	a := &Aside{store: store}
+	a.inbox, a.aside = core.FeedReaders(bridge)
+	return a
+}
+
+// Kept is a message that has been set aside.
+type Kept struct {
+	core.Entry
+	Reason string
+}
+
+// Fate is what to do with one.
+type Fate uint8
+
+// The fates.
+const (
+	Keep Fate = iota
+	// Retry puts it at the end of the bridge's backlog, before the plugins.
+	Retry
+	Discard
+)
+
+// Review shows each message to decide, oldest first, and returns once all that it decided is on disk.
+func (a *Aside) Review(ctx context.Context, decide func(*Kept) Fate) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	wake := core.NewSignal()
+	cursor := a.store.Cursor(a.aside, wake)
+	defer cursor.Close()
+	wake.Wait(ctx)
+	var entries [32]core.Entry
+	// One that is retried may be set aside again at once, and must not be shown for ever.
+	left := cursor.Backlog().Messages
+	for next := core.Seq(0); left > 0 && ctx.Err() == nil; {
+		n, err := cursor.Read(next, entries[:min(left, int64(len(entries)))])
+		if errors.Is(err, core.ErrNotYet) {
+			wake.Wait(ctx)
+			continue
+		} else if n == 0 {
+			return err
+		}
+		next, left = entries[n-1].Seq+1, left-int64(n)
+		if change := a.decide(entries[:n], decide); len(change.Releases) > 0 {
+			core.AwaitSync(ctx, a.store, a.store.Apply(change))
+		}
+		clear(entries[:n])
+	}
+	return ctx.Err()
+}
+
+func (a *Aside) decide(entries []core.Entry, decide func(*Kept) Fate) *core.Change {
+	change := &core.Change{Urgent: true}
+	for i := range entries {
+		kept := Kept{Entry: entries[i]}
+		reason, _ := kept.Headers.Get(core.HeaderSetAside)
+		kept.Reason, kept.Headers = string(reason), core.Headers(nil).AppendWithout(kept.Headers, core.HeaderSetAside)
+		fate := decide(&kept)
+		if fate == Retry {
+			change.Appends = append(change.Appends, core.Append{Messages: []core.Message{kept.Message}, Readers: []core.ReaderID{a.inbox}, Durable: true})
+		}
+		if fate != Keep {
+			change.Releases = append(change.Releases, core.Release{Reader: a.aside, Seq: kept.Seq})
+		}
+	}
+	return change
+}

@@ -1,0 +1,89 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const firstRetry = 200 * time.Millisecond
+
+// run keeps a link up.
+func (f *forwarder) run(ctx context.Context) {
+	b := f.bridge
+	f.allowance.load(b)
+	defer f.allowance.save(b)
+	b.announce(Offline)
+	for backoff := firstRetry; ; backoff = min(2*backoff, b.options.RetryMax) {
+		link, err := f.connect(ctx)
+		if err == nil {
+			began := time.Now()
+			err = f.use(ctx, link)
+			if f.delivered || time.Since(began) > b.options.RetryMax || f.suspicion.searching() {
+				backoff = firstRetry
+			}
+			f.rewind()
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if last := b.linkError.Swap(new(err.Error())); last == nil || *last != err.Error() {
+			b.logger.Warn("bridge is down; storing and retrying", "error", err)
+		}
+		f.allowance.count(b)
+		backoff = min(backoff, b.options.RetryMax)
+		if !sleep(ctx, backoff/2+time.Duration(b.options.Jitter.Int64N(int64(backoff/2)+1))) {
+			return
+		}
+	}
+}
+
+// connect tries each uplink once. One whose last link achieved nothing goes last, or it would keep the others from ever being tried.
+func (f *forwarder) connect(ctx context.Context) (Link, error) {
+	o := &f.bridge.options
+	order := make([]int, len(o.Uplinks))
+	for i := range order {
+		order[i] = (f.firstUplink + i) % len(order)
+	}
+	if o.Shuffle {
+		o.Jitter.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	}
+	failures := make([]string, len(order))
+	for _, i := range order {
+		link, err := o.Uplinks[i].Connect(ctx, f.inlet, f.wake)
+		if err == nil {
+			f.uplink = i
+			return link, nil
+		}
+		if len(order) == 1 || ctx.Err() != nil {
+			return nil, err
+		}
+		failures[i] = fmt.Sprintf("%v: %v", o.Uplinks[i], err)
+	}
+	return nil, errors.New(strings.Join(failures, "; "))
+}
+
+// use forwards over a link until it fails, and closes it.
+func (f *forwarder) use(ctx context.Context, link Link) error {
+	b := f.bridge
+	b.logger.Info("bridge connected", "upstream", b.options.Uplinks[f.uplink].String())
+	b.connectedAt.Store(int64(b.store.Clock().Now()))
+	b.connected.Store(true)
+	b.announce(Online)
+	if !slices.ContainsFunc(f.lanes, func(l *lane) bool { return len(l.flights) > 0 }) {
+		b.linkError.Store(nil)
+	}
+	err := f.forward(ctx, link)
+	b.connected.Store(false)
+	link.Close()
+	b.announce(Offline)
+	f.blame(err)
+	b.commit(ctx, &f.change, f.wake)
+	if f.firstUplink = 0; !f.delivered && f.sends > 0 {
+		f.firstUplink = f.uplink + 1
+	}
+	return err
+}

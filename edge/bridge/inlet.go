@@ -1,0 +1,147 @@
+package bridge
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/topic"
+)
+
+// Inlet is how an uplink hands over the messages that it receives, and keeps its own state.
+// Topics given to it are the upstream's.
+type Inlet struct {
+	bridge      *Bridge
+	room        core.Signal
+	link        core.Waker
+	mayHaveRoom atomic.Bool
+}
+
+// Now returns the time to give a received message.
+func (in *Inlet) Now() core.Millis { return in.bridge.store.Clock().Now() }
+
+// localise gives a received message its local topic, and reports whether it is wanted.
+func (in *Inlet) localise(m *core.Message) bool {
+	topics := &in.bridge.options.Topics
+	if m.Topic = topics.toLocal(m.Topic); len(topics.Rewrites) > 0 && topic.CheckName(m.Topic) != nil {
+		in.CountDrop(DropBadTopic)
+		return false
+	}
+	return !topic.MatchesAny(topics.Exclude, m.Topic)
+}
+
+// DropBadTopic counts received messages whose topic or response topic this broker does not take.
+const DropBadTopic core.DropReason = "received with an invalid topic"
+
+// awaitDisk waits for a slow disk. Nothing here waits for a full one: the link has
+// to go on reading, because the answers that free the room come the same way.
+func (in *Inlet) awaitDisk(ctx context.Context) bool {
+	for in.bridge.store.Congested(in.room) {
+		if !in.room.Wait(ctx) {
+			return false
+		}
+	}
+	return true
+}
+
+// Publish reports whether a message was taken. It may be acknowledged upstream once Synced says so of the ticket.
+func (in *Inlet) Publish(ctx context.Context, m core.Message) (taken bool, ticket core.Ticket) {
+	if !in.localise(&m) {
+		return true, 0
+	}
+	if !in.awaitDisk(ctx) {
+		return false, 0
+	}
+	if m.QoS > core.AtMostOnce {
+		in.mayHaveRoom.Store(false)
+	}
+	n, ticket := in.bridge.feed.Publish([]core.Message{m}, in)
+	in.bridge.received.Add(int64(n))
+	return n == 1, ticket
+}
+
+// Accept is Publish for messages with origins, none of which is taken twice. It changes them, and passes over
+// any without a topic. It returns how many were taken; w is woken when there may be room for the rest.
+func (in *Inlet) Accept(ctx context.Context, messages []core.Message, from *core.Arrival, w core.Waker) (taken int, ticket core.Ticket, err error) {
+	for i := range messages {
+		if m := &messages[i]; len(m.Topic) > 0 && !in.localise(m) {
+			m.Topic = nil
+		}
+	}
+	if !in.awaitDisk(ctx) {
+		return 0, 0, ctx.Err()
+	}
+	taken, ticket, err = in.bridge.feed.Accept(messages, from, w)
+	in.bridge.received.Add(int64(taken))
+	return taken, ticket, err
+}
+
+// Wake implements core.Waker.
+func (in *Inlet) Wake() {
+	in.mayHaveRoom.Store(true)
+	in.link.Wake()
+}
+
+// HasRoom reports whether there may be room again for what Publish last left. The link is woken when that changes.
+func (in *Inlet) HasRoom() bool { return in.mayHaveRoom.Load() }
+
+// Borrow waits for the memory to read a packet into that is longer than core.LargePayload. It returns nil if ctx ends first.
+func (in *Inlet) Borrow(ctx context.Context, size int) []byte {
+	for {
+		if buffer := in.bridge.budget.Borrow(size, core.ForReceiving, in.room); buffer != nil {
+			return buffer
+		}
+		if !in.room.Wait(ctx) {
+			in.bridge.budget.Cancel(in.room)
+			return nil
+		}
+	}
+}
+
+// Synced reports whether a commit is on disk. If not, w is woken when it is.
+func (in *Inlet) Synced(ticket core.Ticket, w core.Waker) bool {
+	if ticket <= in.bridge.store.Synced() {
+		return true
+	}
+	in.bridge.store.Notify(ticket, w)
+	return false
+}
+
+// Forwards reports whether the bridge forwards messages to a topic.
+func (in *Inlet) Forwards(name []byte) bool {
+	topics := &in.bridge.options.Topics
+	name = topics.toLocal(name)
+	return len(name) > 0 && topic.MatchesAny(topics.Forward, name)
+}
+
+// Retains reports whether this broker has a retained message for a topic.
+func (in *Inlet) Retains(name []byte) (found bool, err error) {
+	_, _, err = in.bridge.store.Retained(string(in.bridge.options.Topics.toLocal(name)), "", func(*core.Message) bool {
+		found = true
+		return false
+	})
+	return found, err
+}
+
+// CountDrop records a message that could not be taken.
+func (in *Inlet) CountDrop(reason core.DropReason) { in.bridge.feed.CountDrop(reason, 1) }
+
+// Save stores records of the uplink's own together, and after every release that the answers
+// returned by earlier calls of Poll have led to. It starts a commit at once, and returns its ticket.
+func (in *Inlet) Save(records ...core.Record) core.Ticket {
+	records = slices.Clone(records)
+	for i := range records {
+		records[i].Key = in.bridge.recordKey("u" + records[i].Key)
+	}
+	return in.bridge.store.Apply(&core.Change{Records: records, Urgent: true})
+}
+
+// Load visits the saved records whose keys start with prefix. The value is valid only during the call.
+func (in *Inlet) Load(prefix string, visit func(key string, value []byte)) error {
+	own := in.bridge.recordKey("u")
+	return in.bridge.store.Records(own+prefix, func(key string, value []byte) bool {
+		visit(key[len(own):], value)
+		return true
+	})
+}

@@ -26,7 +26,7 @@ func startBridge(broker *core.Broker, cfg *config.Config, spec *config.Bridge, s
 				return traffic.Wrap(conn), nil
 			},
 			ClientID: spec.ClientID, Username: spec.Username, Password: spec.Password, KeepAlive: spec.KeepAlive,
-			Forward: spec.Forward, Receive: spec.Receive, MaxPacket: int(cfg.Limits.MessageSize),
+			QoS: core.AtLeastOnce, Receive: spec.Receive, MaxPacket: int(cfg.Limits.MessageSize),
 			Logger: logger,
 		})},
 	})

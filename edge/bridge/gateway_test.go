@@ -87,7 +87,7 @@ func (g *gateway) start(s setup) {
 		Stages: s.stages, Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
 		Uplinks: []bridge.Uplink{uplink.New(uplink.Options{
 			Dial: dial, ClientID: "gateway", Username: "user", Password: "secret", KeepAlive: keepAlive,
-			Forward: []string{"site/#"}, Receive: s.receive, MaxPacket: maxPacket, Logger: logger,
+			QoS: core.AtLeastOnce, Receive: s.receive, MaxPacket: maxPacket, Logger: logger,
 		})},
 	}
 	if s.change != nil {

@@ -35,8 +35,13 @@ type Options struct {
 	ClientID           string
 	Username, Password string
 	KeepAlive          time.Duration
-	// Forward and Receive are the bridge's filters, which must be valid.
-	Forward, Receive []string
+	// QoS is the highest at which messages are sent and received.
+	QoS core.QoS
+	// StatusTopic, if not empty, is the upstream's name for a topic on which it retains bridge.Online or bridge.Offline.
+	StatusTopic string
+	Limits      Limits
+	// Receive is the filters to subscribe to, as the upstream names them. They must be valid.
+	Receive []string
 	// MaxPacket is the longest packet that may be received.
 	MaxPacket int
 	Logger    *slog.Logger
@@ -158,7 +163,7 @@ func (l *link) greet(ctx context.Context) error {
 		return errVersion
 	case ack.Reason.Failed():
 		return refusal("the connection", ack.Reason, ack.Properties)
-	case ack.Properties.Number(packet.MaximumQoS, 1) == 0 && len(u.options.Forward) > 0:
+	case ack.Properties.Number(packet.MaximumQoS, 1) == 0:
 		return errors.New("the upstream takes only QoS 0, so it could never acknowledge a message")
 	}
 	l.window = oldWindow

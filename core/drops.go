@@ -19,7 +19,6 @@ const (
 	DropTooOld   DropReason = "past the age limit"
 	DropEnded    DropReason = "session ended"
 	DropDamaged  DropReason = "damaged on disk"
-	DropHops     DropReason = "forwarded by too many brokers"
 	DropNoRoom   DropReason = "no room to store QoS 0"
 )
 

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"errors"
 	"log/slog"
 	"maps"
 	"net"
@@ -55,24 +54,7 @@ func (s *Server) Serve(listener net.Listener, start func(*Conn) Protocol) {
 	defer s.mu.Unlock()
 	s.listeners = append(s.listeners, listener)
 	s.accepting.Go(func() {
-		for failing := false; ; {
-			s.makeWay()
-			conn, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			}
-			if err == nil {
-				err = s.adopt(conn, start)
-			}
-			if err != nil {
-				if !failing {
-					s.logger.Warn("cannot accept connections", "address", listener.Addr(), "error", err)
-				}
-				// Mostly the process is out of file descriptors, and trying again at once would spin.
-				time.Sleep(100 * time.Millisecond)
-			}
-			failing = err != nil
-		}
+		AcceptEach(listener, s.logger, s.makeWay, func(conn net.Conn) error { return s.adopt(conn, start) })
 	})
 }
 

@@ -1,0 +1,166 @@
+// Package link is the Sluice link: compressed, exactly once, and both ways over the
+// one connection that a gateway opens to a hub. docs/link.md has the wire format.
+package link
+
+import (
+	"bufio"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/wire"
+)
+
+// magic is the first thing that each end sends.
+const magic = "SLNK"
+
+// version is the only one that this build speaks.
+const version = 1
+
+type frameType byte
+
+const (
+	frameGreeting frameType = iota + 1
+	frameGoodbye
+	framePing
+	framePong
+	frameAck
+	frameBatch
+	frameChunk
+	// compressed is added to the type of a batch or a chunk that has gone through the stream.
+	compressed frameType = 0x80
+)
+
+// What a frame may be, and expand to.
+const (
+	maxControlBytes = 64 << 10
+	// batchBytes is where a batch is cut. One message with all its attributes may be larger, up to maxBatchBytes.
+	batchBytes    = 128 << 10
+	maxBatchBytes = 576 << 10
+	maxBatchCount = 2048
+	chunkBytes    = 32 << 10
+	// fullCredit is how many bytes of a lane's messages may be unacknowledged.
+	fullCredit = 1 << 20
+)
+
+// greeting is the first frame each way. Fields may be added; unknown ones are ignored.
+type greeting struct {
+	// Versions are those that a gateway speaks, and the one that the hub has chosen.
+	Versions   []uint   `cbor:"1,keyasint"`
+	Store      [16]byte `cbor:"2,keyasint"`
+	Name       string   `cbor:"3,keyasint"`
+	MaxMessage int64    `cbor:"4,keyasint"`
+	// Credit is what each lane starts with.
+	Credit int64 `cbor:"5,keyasint"`
+	// Bridge tells apart the flows from one store.
+	Bridge string `cbor:"6,keyasint"`
+
+	// The rest are a gateway's.
+	ClientID    string   `cbor:"7,keyasint,omitempty"`
+	Username    string   `cbor:"8,keyasint,omitempty"`
+	Password    string   `cbor:"9,keyasint,omitempty"`
+	KeepAlive   uint16   `cbor:"10,keyasint,omitempty"` // seconds
+	Receive     []string `cbor:"11,keyasint,omitempty"`
+	StatusTopic string   `cbor:"12,keyasint,omitempty"`
+}
+
+func (g *greeting) hop() core.Hop {
+	sum := sha256.Sum256(append(g.Store[:], g.Name...))
+	return core.Hop(sum[:])
+}
+
+type goodbye struct {
+	Reason string `cbor:"1,keyasint,omitempty"`
+}
+
+// ack says that a lane's messages up to Seq are on disk, and sets its credit.
+type ack struct {
+	Lane   uint8    `cbor:"1,keyasint,omitempty"`
+	Seq    core.Seq `cbor:"2,keyasint,omitempty"`
+	Credit int64    `cbor:"3,keyasint,omitempty"`
+	// Rewind says that those after Seq have been thrown away, as all will be until the lane's next round.
+	Rewind bool `cbor:"4,keyasint,omitempty"`
+}
+
+type control interface{ greeting | goodbye | ack }
+
+func appendFrame(dst []byte, t frameType, body []byte) []byte {
+	return wire.AppendBytes(append(dst, byte(t)), body)
+}
+
+func appendControl[T control](dst []byte, t frameType, value *T) []byte {
+	body, err := cbor.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return appendFrame(dst, t, body)
+}
+
+func readFrameHead(in *bufio.Reader) (t frameType, length uint64, err error) {
+	first, err := in.ReadByte()
+	if err != nil {
+		return 0, 0, err
+	}
+	length, err = binary.ReadUvarint(in)
+	return frameType(first), length, err
+}
+
+func readControl[T control](in io.Reader, length uint64) (*T, error) {
+	if length > maxControlBytes {
+		return nil, fmt.Errorf("a control frame has %d bytes and the limit is %d", length, maxControlBytes)
+	}
+	// The length is not trusted with memory before the bytes have come.
+	body, err := io.ReadAll(io.LimitReader(in, int64(length)))
+	if err != nil {
+		return nil, err
+	} else if uint64(len(body)) < length {
+		return nil, io.ErrUnexpectedEOF
+	}
+	value := new(T)
+	if err := cbor.Unmarshal(body, value); err != nil {
+		return nil, fmt.Errorf("a control frame is malformed: %w", err)
+	}
+	return value, nil
+}
+
+var errNotALink = errors.New("the other end does not speak the Sluice link: check the port, and whether it uses TLS")
+
+// readGreeting returns the reason of a goodbye as an error.
+func readGreeting(in *bufio.Reader) (*greeting, error) {
+	for i := range magic {
+		if b, err := in.ReadByte(); err != nil {
+			return nil, err
+		} else if b != magic[i] {
+			return nil, errNotALink
+		}
+	}
+	switch t, length, err := readFrameHead(in); {
+	case err != nil:
+		return nil, err
+	case t == frameGreeting:
+		return readControl[greeting](in, length)
+	case t == frameGoodbye:
+		return nil, readGoodbye(in, length)
+	default:
+		return nil, errNotALink
+	}
+}
+
+var errLeft = errors.New("the other end has closed the link")
+
+func readGoodbye(in io.Reader, length uint64) error {
+	farewell, err := readControl[goodbye](in, length)
+	switch {
+	case err != nil:
+		return err
+	case farewell.Reason == "":
+		return errLeft
+	default:
+		return fmt.Errorf("%w: %.300q", errLeft, farewell.Reason)
+	}
+}

@@ -1,0 +1,235 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/edge/bridge"
+	"github.com/sluicemq/sluice/edge/transport"
+)
+
+// visitBytes is the memory that a hub is charged for a gateway: the stream, a batch in transit, and the bridge.
+const visitBytes = inflaterBytes + 256<<10
+
+// HubOptions are a Hub's settings.
+type HubOptions struct {
+	BrokerName string
+	// MaxMessage is the largest that may be received.
+	MaxMessage int
+	Logger     *slog.Logger
+}
+
+// Hub takes the links that gateways open.
+type Hub struct {
+	broker    *core.Broker
+	options   HubOptions
+	scratches *sync.Pool
+	ctx       context.Context
+	stop      context.CancelFunc
+	running   sync.WaitGroup
+	lobby     lobby
+
+	mu     sync.Mutex
+	visits map[string]*visit
+}
+
+// visit is one gateway's time on one connection.
+type visit struct {
+	end  context.CancelCauseFunc
+	over chan struct{}
+}
+
+// NewHub returns a hub with nothing to serve yet.
+func NewHub(broker *core.Broker, options HubOptions) *Hub {
+	h := &Hub{broker: broker, options: options, scratches: newScratches(), visits: map[string]*visit{}, lobby: newLobby()}
+	h.ctx, h.stop = context.WithCancel(context.Background())
+	return h
+}
+
+// Serve takes over a listener.
+func (h *Hub) Serve(listener net.Listener) {
+	h.running.Go(func() {
+		<-h.ctx.Done()
+		_ = listener.Close() // only an already closed listener fails
+	})
+	h.running.Go(func() {
+		transport.AcceptEach(listener, h.options.Logger, func() { h.lobby.makeWay(h.ctx) }, func(conn net.Conn) error {
+			h.lobby.enter(conn)
+			h.running.Go(func() { h.serve(conn) })
+			return nil
+		})
+	})
+}
+
+// Close ends all links, and waits for them.
+func (h *Hub) Close() {
+	h.stop()
+	h.running.Wait()
+}
+
+var errReplaced = errors.New("a new link with the same client id has replaced this one")
+
+func (h *Hub) serve(conn net.Conn) {
+	defer conn.Close()
+	logger := h.options.Logger.With("peer", conn.RemoteAddr())
+	p, err := h.hear(conn)
+	if err != nil {
+		h.lobby.leave(conn)
+		level := slog.LevelWarn
+		if bridge.Broken(err) {
+			level = slog.LevelDebug
+		}
+		logger.Log(h.ctx, level, "link closed before it began", "reason", err)
+		return
+	}
+	logger = logger.With("gateway", p.other.ClientID)
+	ctx, leave := h.arrive(p.other.ClientID)
+	defer leave()
+	err = h.host(ctx, p, logger, func() { h.lobby.leave(conn) })
+	h.lobby.leave(conn)
+	logger.Info("link closed", "reason", cmp.Or(context.Cause(ctx), err))
+}
+
+// hear reads and checks a gateway's greeting.
+func (h *Hub) hear(conn net.Conn) (*peer, error) {
+	ctx, cancel := context.WithTimeout(h.ctx, greetingPatience)
+	defer cancel()
+	disarm := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer disarm()
+	p := newPeer(bridge.NewTraffic(0, 4*greetingPatience).Wrap(conn), h.broker, h.scratches)
+	var err error
+	if p.other, err = readGreeting(p.in); err != nil {
+		return nil, err
+	}
+	if err := checkHello(p.other); err != nil {
+		return nil, refuse(p, err)
+	}
+	return p, nil
+}
+
+func checkHello(hello *greeting) error {
+	const longestName = 1024
+	switch {
+	case !slices.Contains(hello.Versions, version):
+		return fmt.Errorf("this hub speaks link version %d, and the gateway %v", version, hello.Versions[:min(len(hello.Versions), 8)])
+	case hello.ClientID == "" || len(hello.ClientID) > longestName || len(hello.Bridge) > longestName:
+		return fmt.Errorf("the client id and the bridge's name must have from 1 to %d bytes", longestName)
+	case hello.KeepAlive == 0:
+		return errors.New("the keep-alive is zero")
+	case hello.StatusTopic != "" && topic.CheckName([]byte(hello.StatusTopic)) != nil:
+		return fmt.Errorf("the status topic is invalid: %w", topic.CheckName([]byte(hello.StatusTopic)))
+	}
+	for _, filter := range hello.Receive {
+		if group, _, err := topic.SplitShare(filter); err != nil {
+			return fmt.Errorf("the receive filter %.100q is invalid: %w", filter, err)
+		} else if group != "" {
+			return fmt.Errorf("the receive filter %.100q is shared, which a link cannot be", filter)
+		}
+	}
+	return nil
+}
+
+// refuse tells the gateway why, if it still listens, and returns that.
+func refuse(p *peer, reason error) error {
+	_ = p.line.Write(appendControl([]byte(magic), frameGoodbye, &goodbye{reason.Error()}))
+	return reason
+}
+
+// arrive ends any earlier visit of a gateway, and returns once that is over.
+func (h *Hub) arrive(id string) (ctx context.Context, leave func()) {
+	ctx, end := context.WithCancelCause(h.ctx)
+	v := &visit{end, make(chan struct{})}
+	h.mu.Lock()
+	earlier := h.visits[id]
+	h.visits[id] = v
+	h.mu.Unlock()
+	if earlier != nil {
+		earlier.end(errReplaced)
+		<-earlier.over
+	}
+	return ctx, func() {
+		end(nil)
+		close(v.over)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.visits[id] == v {
+			delete(h.visits, id)
+		}
+	}
+}
+
+// host runs a gateway's link until it ends. It calls admitted once the link is charged to the budget.
+func (h *Hub) host(ctx context.Context, p *peer, logger *slog.Logger, admitted func()) error {
+	hello, budget := p.other, h.broker.Budget()
+	h.mu.Lock()
+	fits := budget.Admits(visitBytes)
+	if fits {
+		budget.Keep(visitBytes)
+		defer budget.Keep(-visitBytes)
+	}
+	h.mu.Unlock()
+	if !fits {
+		logger.Warn("refused a link; raise limits.memory to take more", "reason", core.ErrNoMemory)
+		return refuse(p, core.ErrNoMemory)
+	}
+	admitted()
+
+	var farewell *core.Message
+	if hello.StatusTopic != "" {
+		farewell = new(bridge.StatusMessage(hello.StatusTopic, bridge.Offline))
+	}
+	feed, added, ticket, err := h.broker.Host(hello.ClientID, hello.Receive, farewell)
+	if err != nil {
+		return refuse(p, err)
+	}
+	defer feed.Leave(farewell)
+	if farewell != nil {
+		feed.Announce(bridge.StatusMessage(hello.StatusTopic, bridge.Online))
+	}
+	for _, filter := range added {
+		// It outlives the link, since the filter will not be new to the next one.
+		if err := feed.Replay(h.ctx, filter); err != nil {
+			logger.Error("could not give a gateway the retained messages", "filter", filter, "error", err)
+		}
+	}
+	if !core.AwaitSync(ctx, h.broker.Store(), ticket) {
+		return ctx.Err()
+	}
+	logger.Info("link opened", "name", hello.Name)
+	// The gateway pings first, and this end only if that has stopped.
+	keepAlive := 2 * time.Duration(hello.KeepAlive) * time.Second
+	return bridge.Visit(ctx, h.broker, bridge.Options{
+		Feed: feed, Uplinks: []bridge.Uplink{&welcome{h, p, keepAlive}}, Traffic: bridge.NewTraffic(0, keepAlive),
+		MaxQoS: core.ExactlyOnce, Patience: keepAlive, RetryMax: keepAlive, Logger: logger,
+	})
+}
+
+// welcome is the bridge.Uplink of a connection that a gateway has opened.
+type welcome struct {
+	hub       *Hub
+	peer      *peer
+	keepAlive time.Duration
+}
+
+func (w *welcome) String() string { return w.peer.other.ClientID }
+
+// Connect implements bridge.Uplink.
+func (w *welcome) Connect(ctx context.Context, in *bridge.Inlet, waker core.Waker) (bridge.Link, error) {
+	p, o := w.peer, &w.hub.options
+	p.thrifty, p.own = true, &greeting{
+		Versions: []uint{version}, Store: p.broker.Store().ID(0).Store, Name: o.BrokerName, Bridge: p.other.ClientID,
+		MaxMessage: int64(o.MaxMessage), Credit: fullCredit,
+	}
+	p.sender.out = appendControl([]byte(magic), frameGreeting, p.own)
+	p.start(ctx, w.keepAlive, in, waker)
+	return p, nil
+}

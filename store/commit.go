@@ -21,6 +21,8 @@ type grant struct {
 	seqs    span
 	readers set
 	durable bool
+	// copies is how many readers the tail has given a further span of their own for it.
+	copies int
 }
 
 type route struct{ from, to core.ReaderID }
@@ -36,16 +38,19 @@ type commit struct {
 	transfers map[route]*set
 	releases  map[core.ReaderID]*set
 	forgets   set
-	values    map[string][]byte // records and retained messages by full key; nil deletes
-	payloads  map[uint64][]byte // large payloads by body id
-	tasks     []func() error    // for the committer to do once the commit is synced; doing one twice is harmless
-	weight    int               // bytes held beside data
+	values    map[string][]byte  // records and retained messages by full key; nil deletes
+	payloads  map[uint64][]byte  // large payloads by body id
+	tasks     []func() error     // for the committer to do once the commit is synced; doing one twice is harmless
+	opening   map[*cursor]bool   // to open after the tasks
+	replaced  map[string]bodyRef // by topic, the bodies on disk of the retained messages in values
+	weight    int                // bytes held beside data
 }
 
 func newCommit() *commit {
 	return &commit{
 		transfers: map[route]*set{}, releases: map[core.ReaderID]*set{},
 		values: map[string][]byte{}, payloads: map[uint64][]byte{},
+		opening: map[*cursor]bool{}, replaced: map[string]bodyRef{},
 	}
 }
 
@@ -55,6 +60,7 @@ func (c *commit) reset() {
 	c.data, c.ends, c.grants, c.tasks = recycle(c.data), c.ends[:0], c.grants[:0], c.tasks[:0]
 	c.transfers, c.releases = emptied(c.transfers), emptied(c.releases)
 	c.values, c.payloads = emptied(c.values), emptied(c.payloads)
+	c.opening, c.replaced = emptied(c.opening), emptied(c.replaced)
 	c.forgets, c.weight = nil, 0
 }
 
@@ -80,8 +86,8 @@ func (c *commit) record(seq uint64) []byte {
 	return c.data[start:c.ends[i]:c.ends[i]]
 }
 
-// grant gives the messages from first on to readers.
-func (c *commit) grant(first uint64, readers []core.ReaderID, durable bool) {
+// grant gives the messages from first on to readers. Up to cursors of them will take a copy of it in the tail.
+func (c *commit) grant(first uint64, readers []core.ReaderID, durable bool, cursors int) {
 	if n := len(c.grants); n > 0 && c.grants[n-1].durable == durable && sameReaders(c.grants[n-1].readers, readers) {
 		c.grants[n-1].seqs.high = c.end()
 		return
@@ -91,10 +97,12 @@ func (c *commit) grant(first uint64, readers []core.ReaderID, durable bool) {
 		g.readers.add(one(uint64(id)))
 	}
 	c.grants = append(c.grants, g)
-	c.weight += g.weight()
+	c.weight += g.weight() + spanBytes*min(len(readers), cursors)
 }
 
-func (g *grant) weight() int { return 48 + 16*cap(g.readers) }
+const spanBytes = 16
+
+func (g *grant) weight() int { return 56 + spanBytes*(cap(g.readers)+g.copies) }
 
 func sameReaders(s set, readers []core.ReaderID) bool {
 	for _, sp := range s {

@@ -36,6 +36,9 @@ func (l *Log) commitNext() error {
 			err = l.enforceLimits(c)
 		}
 		if err == nil {
+			err = l.findReplaced(c)
+		}
+		if err == nil {
 			edits, err = l.editClaims(c)
 		}
 		return err
@@ -62,6 +65,9 @@ func (l *Log) commitNext() error {
 	l.reviewLimits()
 	l.reportDrops()
 	l.finishCommit(c)
+	for opening := range c.opening {
+		c.tasks = append(c.tasks, opening.open)
+	}
 	for _, task := range c.tasks {
 		if err := l.persevere(func() error { return l.repairThen(task) }); err != nil {
 			return err

@@ -15,7 +15,9 @@ type cursor struct {
 	waker core.Waker
 
 	// dry is set by a read that found nothing. Only then is a new message worth a wake-up.
-	dry    atomic.Bool
+	dry atomic.Bool
+	// asking is set while the committer has a task for this cursor, so that reading again adds no other.
+	asking atomic.Bool
 	reader *reader // nil unless open; guarded by Log.view
 
 	// The claim last read, which has all the reader's sealed messages from claimFrom to its own end.
@@ -26,14 +28,20 @@ type cursor struct {
 // Cursor implements core.Store.
 func (l *Log) Cursor(id core.ReaderID, w core.Waker) core.Cursor {
 	c := &cursor{log: l, id: id, waker: w}
-	l.later(func() error {
-		err := l.recount(id, func(r *reader) { r.cursor, c.reader = c, r })
-		if err == nil {
-			w.Wake()
-		}
-		return err
-	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.open.opening[c] = true
+	l.cursors++
+	l.hurry()
 	return c
+}
+
+func (c *cursor) open() error {
+	err := c.log.recount(c.id, func(r *reader) { r.cursor, c.reader = c, r })
+	if err == nil {
+		c.waker.Wake()
+	}
+	return err
 }
 
 func (c *cursor) Close() {
@@ -41,6 +49,11 @@ func (c *cursor) Close() {
 	l.memory.Cancel(c.waker)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// While the disk fails nothing is committed, and clients that come and go must not pile up here.
+	if l.cursors--; l.open.opening[c] {
+		delete(l.open.opening, c)
+		return
+	}
 	l.open.tasks = append(l.open.tasks, func() error {
 		l.closeCursor(c)
 		return nil
@@ -110,8 +123,9 @@ func (c *cursor) Read(from core.Seq, into []core.Entry) (int, error) {
 		}
 		if errors.Is(b.err, ErrDamaged) {
 			// Or the message has just been dropped under this reader: only the committer can tell.
-			c.claim = nil
-			c.log.suspectMessage(c, next)
+			if c.claim = nil; !c.asking.Swap(true) {
+				c.log.suspectMessage(c, next)
+			}
 			return 0, core.ErrNotYet
 		}
 		if b.err != nil || next >= claimed {
@@ -132,14 +146,19 @@ func (c *cursor) markLapsed(entries []core.Entry) (int, error) {
 		if clear(entries[i:]); i > 0 {
 			return i, nil
 		}
-		l.timeWanted.Store(true)
-		l.later(func() error {
-			c.waker.Wake()
-			return nil
-		})
+		if !c.asking.Swap(true) {
+			l.timeWanted.Store(true)
+			l.later(c.answered)
+		}
 		return 0, core.ErrNotYet
 	}
 	return len(entries), nil
+}
+
+func (c *cursor) answered() error {
+	c.asking.Store(false)
+	c.waker.Wake()
+	return nil
 }
 
 // filling is one call's result in the making. A message with a body comes alone, so that only one is loaded at a time.

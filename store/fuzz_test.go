@@ -53,7 +53,7 @@ func FuzzSegment(f *testing.F) {
 func FuzzCommit(f *testing.F) {
 	c := newCommit()
 	c.first, c.data, c.ends = 4, sampleRecord, []uint32{uint32(len(sampleRecord))}
-	c.grant(4, []core.ReaderID{1, 2}, true)
+	c.grant(4, []core.ReaderID{1, 2}, true, 0)
 	c.releases[1], c.transfers[route{2, 3}] = &set{one(4)}, &set{one(4)}
 	f.Add(c.appendTo(nil))
 	f.Fuzz(func(t *testing.T, value []byte) {

@@ -127,6 +127,10 @@ func (d *ledger) takeFrom(id core.ReaderID, c *claim, seqs set) (*claim, error) 
 	if len(taken.seqs) == 0 {
 		return nil, nil
 	}
+	if c.bytes > 4*segmentBytes {
+		// Only large payloads make a claim that large, and they should not wait for the rest of it.
+		d.thinned = append(d.thinned, c.segment)
+	}
 	// A claim knows only its total size, so a part of it is sized by its share.
 	taken.bytes = c.bytes * taken.seqs.count() / had
 	c.bytes -= taken.bytes
@@ -205,12 +209,12 @@ func (d *ledger) sweep(forgotten set) (set, error) {
 	return forgotten, nil
 }
 
-// shrink plans to rewrite a segment if at most half of it is still claimed.
+// shrink plans to rewrite a segment if at most half of it is still claimed, or if that frees a large payload.
 func (d *ledger) shrink(number uint64) error {
-	// With more holders than this, the claims outweigh the segment and reading them all gains nothing.
-	const mostHolders = 64
 	h, err := d.holdersOf(number)
-	if h == nil || err != nil || len(h.readers) == 0 || h.readers.count() > mostHolders {
+	// Reading a claim has to be worth what it may free.
+	const leastHolders, mostHolders, bytesPerHolder = 64, 4096, 2 << 10
+	if h == nil || err != nil || len(h.readers) == 0 || h.readers.count() > min(max(h.packed/bytesPerHolder, leastHolders), mostHolders) {
 		return err
 	}
 	// Large payloads, and messages that count against a limit, are worth freeing however few have gone.
@@ -226,7 +230,23 @@ func (d *ledger) shrink(number uint64) error {
 			return nil
 		}
 	}
+	if 2*uint64(wanted.count()) > h.messages && len(h.filtered) == 0 {
+		if frees, err := d.freesBody(number, wanted); !frees {
+			return err
+		}
+	}
 	return d.keep(number, wanted.has)
+}
+
+// freesBody reports whether a segment has a large payload that is not wanted.
+func (d *ledger) freesBody(number uint64, wanted set) (bool, error) {
+	s, err := d.log.segment(number)
+	if errors.Is(err, ErrDamaged) {
+		return false, nil // whoever reads it will have that dealt with
+	} else if err != nil {
+		return false, err
+	}
+	return slices.ContainsFunc(s.entries, func(e segmentEntry) bool { return !wanted.has(e.seq) && recordBody(s.record(e)).size > 0 }), nil
 }
 
 // keep plans to rewrite a segment with only some of its messages, under the same numbers.

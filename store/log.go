@@ -59,6 +59,7 @@ type Log struct {
 	open, writing *commit
 	nextReader    uint64
 	nextBody      uint64
+	cursors       int             // not closed
 	waiters       [2][]core.Waker // by the parity of the ticket: at most two commits are unsynced
 	congestion    wakeList
 	awaitingRoom  wakeList
@@ -81,7 +82,7 @@ type Log struct {
 	storedEpochs   int
 	forgotten      set // readers that may still have claims
 	thinned        []uint64
-	retainedBodies map[string]bodyRef
+	retainedBodies topicHints
 	limits         limits
 	syncing        syncing
 	health         health
@@ -117,13 +118,12 @@ func Open(kv KV, options Options) (*Log, error) {
 func load(kv KV, options Options) (*Log, error) {
 	l := &Log{
 		kv: kv, logger: options.Logger, open: newCommit(), spare: newCommit(),
-		tail:           tail{readers: map[core.ReaderID]*reader{}},
-		space:          space{quota: options.Quota},
-		syncing:        syncing{every: options.SyncEvery},
-		memory:         cmp.Or(options.Memory, core.NewBudget(math.MaxInt64/2, 0)),
-		onDrop:         func(core.ReaderID, core.DropReason, int64) {},
-		retainedBodies: map[string]bodyRef{},
-		kick:           make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{}),
+		tail:    tail{readers: map[core.ReaderID]*reader{}},
+		space:   space{quota: options.Quota},
+		syncing: syncing{every: options.SyncEvery},
+		memory:  cmp.Or(options.Memory, core.NewBudget(math.MaxInt64/2, 0)),
+		onDrop:  func(core.ReaderID, core.DropReason, int64) {},
+		kick:    make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	var err error
 	if l.packer, err = newPacker(); err == nil {
@@ -187,7 +187,7 @@ func (l *Log) Apply(change *core.Change) core.Ticket {
 			c.data = l.appendMessage(c.data, &a.Messages[j])
 			c.ends = append(c.ends, uint32(len(c.data)))
 		}
-		c.grant(first, a.Readers, a.Durable)
+		c.grant(first, a.Readers, a.Durable, l.cursors)
 	}
 	var seqs *set
 	for i, t := range change.Transfers {

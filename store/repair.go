@@ -208,18 +208,17 @@ func (r *repairer) replaceClaim(id, number uint64, h *holders) {
 // checkBodies drops the chunks that nothing refers to.
 func (r *repairer) checkBodies() {
 	l := r.log
-	clear(l.retainedBodies)
 	r.each(kindBodyOf, func(k, _ []byte) { r.w.batch.Delete(k) })
 	r.each(kindRetained, func(k, record []byte) {
 		if body := recordBody(record); body.size > 0 {
-			l.retainedBodies[string(k[1:])] = body
+			l.retainedBodies.add(string(k[1:]))
 			r.bodies.add(one(body.id))
 			r.w.batch.Set([]byte(textKey(kindBodyOf, string(k[1:]))), body.appendTo(nil))
 		}
 	})
 	for i := range l.tail.slots {
-		if body := recordBody(l.tail.slots[i].record); body.size > 0 {
-			r.bodies.add(one(body.id))
+		if s := &l.tail.slots[i]; s.holders > 0 && recordBody(s.record).size > 0 {
+			r.bodies.add(one(recordBody(s.record).id))
 		}
 	}
 	r.each(kindIntent, func(k, _ []byte) { r.w.batch.Delete(k) })

@@ -84,7 +84,10 @@ func (l *Log) restore(options Options) error {
 		err = cmp.Or(err, l.raiseCounters(&h, &sealed))
 	}
 	err = cmp.Or(err, l.replay(sealed, &h), l.loadEpochs(&h),
-		l.each(kindBodyOf, func(k []byte, r *wire.Reader) { l.retainedBodies[string(k[1:])] = readBodyRef(r) }),
+		l.each(kindBodyOf, func(k []byte, r *wire.Reader) {
+			readBodyRef(r)
+			l.retainedBodies.add(string(k[1:]))
+		}),
 		// These deletions ride in the first batch. A body's id is not reused before they are in.
 		l.each(kindIntent, func(k []byte, r *wire.Reader) {
 			if ref := readBodyRef(r); !l.health.suspect {

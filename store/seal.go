@@ -14,8 +14,6 @@ func (l *Log) seal(w *writer) error {
 	for i := range t.slots {
 		if s := &t.slots[i]; s.holders > 0 {
 			held += len(s.record)
-		} else {
-			t.noteDeadBody(s)
 		}
 	}
 	// Equal parts, so that no runt is left at the end.

@@ -22,10 +22,7 @@ func (l *Log) suspectMessage(c *cursor, from uint64) {
 			setIn(l.open.releases, c.id).addAll(seqs)
 			l.mu.Unlock()
 		}
-		l.later(func() error {
-			c.waker.Wake()
-			return nil
-		})
+		l.later(c.answered)
 		return nil
 	})
 }

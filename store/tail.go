@@ -165,19 +165,25 @@ func (t *tail) grant(g grant, payloads map[uint64][]byte) {
 			s.payload = &payload
 			t.weight += len(payload)
 		}
+		if holders == 0 {
+			t.dropBody(s)
+		}
 	}
-	t.grants = append(t.grants, g)
-	t.weight += g.weight()
 	t.touchedStored = t.touchedStored || g.durable
 
 	keepingUp := int64(0)
 	t.eachKnown(g.readers, func(_ core.ReaderID, r *reader) {
-		r.pending.add(g.seqs)
+		had := len(r.pending)
+		if r.pending.add(g.seqs); had > 0 {
+			g.copies += len(r.pending) - had
+		}
 		t.noteGain(r, g.seqs.high, added)
 		if r.keepsUp() {
 			keepingUp++
 		}
 	})
+	t.grants = append(t.grants, g)
+	t.weight += g.weight()
 	if keepingUp < holders && g.durable {
 		t.waiting += added.Bytes
 	}
@@ -221,7 +227,9 @@ func (t *tail) takeFrom(r *reader, seqs set, holders int32) (taken set, size cor
 		for i := 0; s.holders == 0 && s.filters>>i != 0; i++ {
 			t.filtered[i].bytes -= s.size() * int64(s.filters>>i&1)
 		}
-		t.touchedStored = t.touchedStored || s.stored
+		if t.touchedStored = t.touchedStored || s.stored; s.holders == 0 {
+			t.dropBody(s)
+		}
 	}
 	r.backlog.Messages -= size.Messages
 	r.backlog.Bytes -= size.Bytes
@@ -270,7 +278,6 @@ func (t *tail) trim() {
 	n := 0
 	for ; n < len(t.slots) && t.slots[n].holders == 0; n++ {
 		t.weight -= t.slots[n].weight()
-		t.noteDeadBody(&t.slots[n])
 	}
 	t.slots, t.first = dropFront(t.slots, n), t.first+uint64(n)
 
@@ -299,10 +306,16 @@ func dropFront[T any](s []T, n int) []T {
 	return s[n:]
 }
 
-func (t *tail) noteDeadBody(s *slot) {
+// dropBody lets go of the large payload of a message that nobody holds. That cannot wait for the slot to go:
+// a payload on disk weighs nothing here, so those behind one straggler could fill the store and never cause a seal.
+func (t *tail) dropBody(s *slot) {
 	if body := recordBody(s.record); body.size > 0 && s.stored {
 		t.deadBodies = append(t.deadBodies, body)
 	}
+	if s.payload != nil {
+		t.weight -= len(*s.payload)
+	}
+	s.payload, s.stored = nil, false
 }
 
 // commitWeight also bounds how many commits a restart has to read.

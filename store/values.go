@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"hash/maphash"
 	"slices"
 	"strings"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/core/wire"
 )
 
 // Records and retained messages are plain keys. Reads lay the two unsynced
@@ -37,6 +39,46 @@ func (c *commit) setValue(k string, value []byte) {
 	c.weight += len(value) - len(old)
 }
 
+// topicHints tells most topics that were never added from those that may have been, in a fixed amount of memory.
+type topicHints [1 << 10]uint32
+
+func (h *topicHints) bit(name string) (word *uint32, mask uint32) {
+	n := maphash.String(hintSeed, name)
+	return &h[n/32%uint64(len(h))], 1 << (n % 32)
+}
+
+var hintSeed = maphash.MakeSeed()
+
+func (h *topicHints) add(name string) {
+	word, mask := h.bit(name)
+	*word |= mask
+}
+
+func (h *topicHints) mayHave(name string) bool {
+	word, mask := h.bit(name)
+	return *word&mask != 0
+}
+
+// findReplaced looks up the large payloads of the retained messages that a commit replaces.
+func (l *Log) findReplaced(c *commit) error {
+	clear(c.replaced)
+	for k := range c.values {
+		if k[0] != kindRetained || !l.retainedBodies.mayHave(k[1:]) {
+			continue
+		}
+		var decodeErr error
+		err := l.kv.Get([]byte(textKey(kindBodyOf, k[1:])), func(value []byte) {
+			r := wire.NewReader(value)
+			c.replaced[k[1:]] = readBodyRef(&r)
+			decodeErr = damaged("a retained message's payload", r.Err())
+		})
+		if err = cmp.Or(err, decodeErr); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (l *Log) writeValues(w *writer, c *commit) {
 	for k, value := range c.values {
 		if w.batch.Set([]byte(k), value); value == nil {
@@ -46,15 +88,14 @@ func (l *Log) writeValues(w *writer, c *commit) {
 			continue
 		}
 		name := k[1:]
-		if old, found := l.retainedBodies[name]; found {
+		if old, found := c.replaced[name]; found {
 			w.deleteBodies(old)
 			w.batch.Delete([]byte(textKey(kindBodyOf, name)))
-			delete(l.retainedBodies, name)
 		}
 		if ref := recordBody(value); ref.size > 0 {
 			w.addBody(ref, c.payloads[ref.id])
 			w.batch.Set([]byte(textKey(kindBodyOf, name)), ref.appendTo(nil))
-			l.retainedBodies[name] = ref
+			l.retainedBodies.add(name)
 		}
 	}
 }

@@ -132,9 +132,13 @@ func TestDropOldestKeepsAFullDiskFlowing(t *testing.T) {
 func TestOldMessagesGoWithoutBeingRead(t *testing.T) {
 	messages, payloads := series("t", 1, 100, 10_000)
 	test := func(s *site) {
-		s.publish(messages[:60]...)
-		time.Sleep(30 * time.Minute)
-		s.publish(messages[60:]...)
+		// One commit each, so that the segment which keeps a few of the old beside the new is always the same.
+		for i, m := range messages {
+			if i == 60 {
+				time.Sleep(30 * time.Minute)
+			}
+			s.publish(m)
+		}
 		s.restart()
 		time.Sleep(29 * time.Minute)
 		equal(s, "kinds of drop before the limit", len(s.drops()), 0)

@@ -49,6 +49,10 @@ func (f *fusedFile) sync(sync func() error) error {
 		if err := sync(); err != nil {
 			return err
 		}
+		if f.category != manifestWrites && f.category != walWrites {
+			// Only those two have witnesses. A folder must not count: flushes and compactions sync one handle at once.
+			return nil
+		}
 		f.synced, f.syncs = f.written, f.syncs+1
 		if f.category == manifestWrites && f.syncs == 1 {
 			// A marker is about to name it, and must not outlive it in a power cut.
@@ -56,7 +60,7 @@ func (f *fusedFile) sync(sync func() error) error {
 				return err
 			}
 		}
-		if f.category == manifestWrites || f.category == walWrites && worthWitnessing(f.syncs) {
+		if f.category == manifestWrites || worthWitnessing(f.syncs) {
 			return f.fuse.witnesses.record(f.name, f.synced)
 		}
 		return nil

@@ -94,6 +94,7 @@ var (
 	ErrConnections   = errors.New("the limit on connections is reached")
 	ErrSubscriptions = errors.New("the client's limit on subscriptions is reached")
 	ErrStoreFailing  = errors.New("the store's disk is failing")
+	ErrStoreFull     = errors.New("the store has no room for another session")
 	ErrTakenOver     = errors.New("another connection took over the session")
 	ErrBlocking      = errors.New("the store was full, so some of its publishes were passed over to read its acknowledgements, and it has to send them again")
 )

@@ -4,18 +4,20 @@ import "slices"
 
 // How a shared subscription's messages reach its members.
 
-// spread offers each message of a run to the next member in turn. It reports whether any is present.
+// spread divides a run among the members, and reports whether any is present. Each gets as many as it
+// would by taking turns, but in one piece, so that the offers do not grow with messages times groups.
 func (g *group) spread(p *publication, run []Message) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.present) == 0 {
 		return false
 	}
-	for i := range run {
-		g.turn = (g.turn + 1) % len(g.present)
-		m := g.present[g.turn]
-		p.offers = append(p.offers, offer{m.session, m.subscription.grant(&run[i]), run[i : i+1]})
+	members, total := len(g.present), len(run)
+	for i := 0; len(run) > 0; i++ {
+		m, n := g.present[(g.turn+1+i)%members], (total+members-1-i)/members
+		p.offers, run = append(p.offers, offer{m.session, m.subscription.grant(&run[0]), run[:n]}), run[n:]
 	}
+	g.turn = (g.turn + total) % members
 	return true
 }
 
@@ -70,7 +72,8 @@ func (g *group) dispatch(scratch []Entry) error {
 	return nil
 }
 
-// collect reads up to len(into) of the messages assigned to a member.
+// collect reads up to len(into) of the messages assigned to a member. Those that the store has dropped
+// give their credit back, and then the member is woken to use it.
 func (m *member) collect(into []Entry, room int) (n int, sub Subscription, err error) {
 	g := m.group
 	g.mu.Lock()
@@ -88,6 +91,8 @@ func (m *member) collect(into []Entry, room int) (n int, sub Subscription, err e
 			n++
 		} else {
 			m.outstanding--
+			into[n] = Entry{}
+			m.session.client.Wake()
 		}
 		m.assigned = m.assigned[1:]
 	}

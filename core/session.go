@@ -84,6 +84,10 @@ func (b *Broker) Connect(client Client, hello Hello) (*Session, Ticket, error) {
 	if (r != nil || hello.Expiry > 0 || hello.Will != nil) && b.store.Room() == Failing {
 		return nil, 0, ErrStoreFailing
 	}
+	// Nothing else bounds the records of absent sessions.
+	if r == nil && hello.Expiry > 0 && b.store.Room() == Exhausted {
+		return nil, 0, ErrStoreFull
+	}
 	s := &Session{
 		broker: b, client: client, name: hello.Name, durable: hello.Expiry > 0 || r != nil, resumed: r != nil,
 		expiry: b.mayStayAway(hello.Name, hello.Expiry), will: hello.Will, ticket: ticket,
@@ -125,19 +129,31 @@ func (h *Hello) weight() int64 {
 }
 
 func (b *Broker) admit(hello *Hello) error {
-	// A few always get in, so that a broker whose stored subscriptions outgrow a lowered limit can still be drained.
-	const alwaysAdmitted = 16
 	switch {
 	case b.options.MaxConnections > 0 && len(b.named) >= b.options.MaxConnections:
 		return ErrConnections
-	case len(b.named) >= alwaysAdmitted && !b.budget.Admits(hello.weight()):
+	case !b.budget.Admits(hello.weight()) && !b.nearlyEmpty():
 		return ErrNoMemory
 	default:
 		return nil
 	}
 }
 
-// keep charges state that goes when the session leaves.
+// nearlyEmpty reports whether those present are few and light. Then another always gets in,
+// so that a broker whose stored subscriptions outgrow a lowered limit can still be drained.
+func (b *Broker) nearlyEmpty() bool {
+	const few, light = 16, 1 << 20
+	if len(b.named) >= few {
+		return false
+	}
+	kept := int64(0)
+	for _, s := range b.named {
+		kept += s.kept
+	}
+	return kept < light
+}
+
+// keep charges state that goes when the session leaves. The caller holds lifecycle.
 func (s *Session) keep(bytes int64) {
 	s.kept += bytes
 	s.broker.budget.Keep(bytes)

@@ -74,6 +74,9 @@ func (s *Session) admitSubscription(sub *Subscription) error {
 		return nil
 	case most > 0 && len(s.subscriptions.byKey) >= most:
 		return ErrSubscriptions
+	case s.durable && s.broker.store.Room() == Failing:
+		// Its record would wait in memory, and so would any number that are made and removed in turn.
+		return ErrStoreFailing
 	case !s.broker.budget.Admits(sub.weight() + topic.MostBytes(sub.Filter) + forConnections):
 		return ErrNoMemory
 	default:

@@ -66,6 +66,7 @@ type Output struct {
 	// dropped, and keptOwn is that part without shared payloads.
 	bytes, kept, keptOwn int
 	shared               int // the part of bytes that is large payloads
+	keptWhenBlocked      int
 	written              int64
 	blocked              bool // the socket has refused bytes and not asked for more
 	starved              bool // the protocol was told that there is no room
@@ -204,6 +205,7 @@ func (o *Output) setBlocked(blocked bool) {
 	switch {
 	case blocked && !o.blocked:
 		o.server.blocked.Add(1)
+		o.keptWhenBlocked = o.keptOwn
 	case o.blocked && !blocked:
 		o.server.blocked.Add(-1)
 	}
@@ -248,7 +250,9 @@ func (c *Conn) Stalled() bool { return c.stalled.Load() }
 func (c *Conn) overfull() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.output.keptOwn > overfullBytes
+	// Once memory is short, a peer that takes no replies is not read for more.
+	o := &c.output
+	return o.keptOwn > overfullBytes || o.blocked && o.keptOwn > o.keptWhenBlocked && c.server.budget.Overdrawn()
 }
 
 // flush writes what the socket takes, and wakes a protocol that waits for room.

@@ -3,6 +3,7 @@ package mqtttest
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -102,11 +103,13 @@ func (b *Broker) Dial() net.Conn {
 	return conn
 }
 
-// Disk is a store in memory that can be made slow, or be filled from outside.
+// Disk is a store in memory that can be made slow, fail, or be filled from outside.
 type Disk struct {
 	*store.Memory
 	// Foreign is added to the bytes in use.
 	Foreign atomic.Int64
+	// Failing makes every write fail.
+	Failing atomic.Bool
 	gate    atomic.Pointer[chan struct{}]
 }
 
@@ -121,6 +124,9 @@ func (d *Disk) Stall() (resume func()) {
 func (d *Disk) Write(batch *store.Batch, sync bool) error {
 	if gate := d.gate.Load(); gate != nil {
 		<-*gate
+	}
+	if d.Failing.Load() {
+		return errors.New("the disk is failing")
 	}
 	return d.Memory.Write(batch, sync)
 }

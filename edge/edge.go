@@ -12,15 +12,16 @@ import (
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/bridge"
 	"github.com/sluicemq/sluice/edge/config"
+	"github.com/sluicemq/sluice/edge/link"
 	"github.com/sluicemq/sluice/edge/mqtt"
 	"github.com/sluicemq/sluice/edge/transport"
 )
 
 // Broker is a running broker.
 type Broker struct {
-	core     *core.Broker
-	bridges  []*bridge.Bridge
-	mqttAddr net.Addr
+	core      *core.Broker
+	bridges   []*bridge.Bridge
+	listeners listeners
 	// undo closes the parts, last first.
 	undo      []func() error
 	closeOnce sync.Once
@@ -45,7 +46,7 @@ func OpenContext(ctx context.Context, cfg config.Config, options Options) (*Brok
 
 func (b *Broker) open(ctx context.Context, cfg *config.Config, options *Options) error {
 	logger, budget := options.Logger, core.NewBudget(cfg.Budget(), cfg.Limits.MessageSize)
-	stages, err := b.loadPlugins(cfg, logger)
+	parts, err := b.loadBridges(cfg, options)
 	if err != nil {
 		return err
 	}
@@ -56,36 +57,38 @@ func (b *Broker) open(ctx context.Context, cfg *config.Config, options *Options)
 	b.undo = append(b.undo, log.Close)
 
 	// Before the broker opens, because that publishes wills: a start that fails should change nothing.
-	var listener net.Listener
-	if cfg.Listen.MQTT != "" {
-		if listener, err = listen(options, "mqtt", cfg.Listen.MQTT, cfg.AllowAnonymous); err != nil {
-			return err
-		}
-		b.mqttAddr = listener.Addr()
+	if b.listeners, err = bind(cfg, options); err != nil {
+		return err
 	}
 	if b.core, err = openCore(ctx, log, brokerOptions(cfg, budget, logger)); err != nil {
-		if listener != nil {
-			err = errors.Join(err, listener.Close())
-		}
-		return inDataFolder(cfg.DataDir, err)
+		return inDataFolder(cfg.DataDir, errors.Join(err, b.listeners.close()))
 	}
-	for i := range cfg.Bridges {
-		b.bridges = append(b.bridges, startBridge(b.core, cfg, &cfg.Bridges[i], stages[i], options))
+	for _, spec := range parts {
+		b.bridges = append(b.bridges, startBridge(b.core, cfg, spec, options))
 	}
 	server := transport.NewServer(budget, logger)
+	var hub *link.Hub
 	b.undo = append(b.undo, func() error {
 		b.core.Stop()
 		server.Close()
+		if hub != nil {
+			hub.Close()
+		}
 		for _, running := range b.bridges {
 			running.Close()
 		}
 		return nil
 	})
-	if listener != nil {
+	if listener := b.listeners.link; listener != nil {
+		hub = link.NewHub(b.core, link.HubOptions{BrokerName: cfg.Name, MaxMessage: int(cfg.Limits.MessageSize), Logger: logger})
+		hub.Serve(listener)
+		logger.Info("listening", "protocol", "link", "address", listener.Addr())
+	}
+	if listener := b.listeners.mqtt; listener != nil {
 		server.Serve(listener, mqtt.NewServer(b.core, mqtt.Options{
 			MaxPacket: int(cfg.Limits.MessageSize), MaxKeepAlive: cfg.MQTT.MaxKeepAlive, Random: options.Random, Logger: logger,
 		}).Start)
-		logger.Info("listening", "protocol", "mqtt", "address", b.mqttAddr)
+		logger.Info("listening", "protocol", "mqtt", "address", listener.Addr())
 	}
 	return nil
 }
@@ -97,13 +100,16 @@ func brokerOptions(cfg *config.Config, budget *core.Budget, logger *slog.Logger)
 	}
 	for i := range cfg.Bridges {
 		spec := &cfg.Bridges[i]
-		options.Feeds = append(options.Feeds, core.FeedSpec{Name: spec.Name, Filters: spec.Forward, Policy: spec.Policy})
+		options.Feeds = append(options.Feeds, core.FeedSpec{Name: spec.Name, Filters: spec.Forward, Exclude: spec.Exclude, Policy: spec.Policy})
 	}
 	return options
 }
 
 // MQTTAddr returns the MQTT listener's address, or nil if it is off.
-func (b *Broker) MQTTAddr() net.Addr { return b.mqttAddr }
+func (b *Broker) MQTTAddr() net.Addr { return addressOf(b.listeners.mqtt) }
+
+// LinkAddr returns the link listener's address, or nil if it is off.
+func (b *Broker) LinkAddr() net.Addr { return addressOf(b.listeners.link) }
 
 // Bridges returns the state of each bridge, in the order of the settings.
 func (b *Broker) Bridges() []bridge.Status {

@@ -1,7 +1,6 @@
 package edge
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -12,19 +11,6 @@ import (
 	"github.com/sluicemq/sluice/edge/config"
 	"github.com/sluicemq/sluice/plugins"
 )
-
-// Check loads each plugin, which is what checking the settings alone cannot do. It touches no port and no data.
-func Check(cfg config.Config) error {
-	var all error
-	for i := range cfg.Plugins {
-		plugin, err := loadPlugin(&cfg.Plugins[i], nil)
-		if err == nil {
-			err = plugin.Close()
-		}
-		all = errors.Join(all, err)
-	}
-	return all
-}
 
 // loadPlugins returns each bridge's stages. A plugin that several bridges use is loaded for each.
 func (b *Broker) loadPlugins(cfg *config.Config, logger *slog.Logger) ([][]core.Stage, error) {

@@ -2,141 +2,113 @@ package config
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"net"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/sluicemq/sluice/core/topic"
+	"github.com/sluicemq/sluice/core"
 )
 
-// absentSchemes have their names reserved, so that asking for one is not taken for a slip.
-var absentSchemes = []string{"mqtts", "ws", "wss", "sluice", "sluices", "openwire"}
+// Bridge is a connection to another broker.
+type Bridge struct {
+	Name string
+	// Upstreams are tried in turn: from the first or, with Shuffle, in a new order each time.
+	Upstreams []Upstream
+	Shuffle   bool
+	TLS       ClientTLS
+	ClientID  string
+	Login
+	KeepAlive time.Duration // whole seconds
+	RetryMax  time.Duration // the longest wait between attempts to connect
+	// Profile is empty or one of ProfileNames. It and Limits apply to MQTT upstreams.
+	Profile string
+	Limits  UpstreamLimits
+
+	// Receive filters the upstream's topics, and the others local ones.
+	Forward, Receive, Exclude, Alarms, Priority []string
+	Rewrites                                    []Rewrite // the first that fits applies
+	StatusTopic                                 string    // the local name, if any
+	Plugins                                     []string  // names from Config.Plugins, in running order
+
+	Policy    core.Policy // for its backlog
+	LiveFirst bool
+	Linger    time.Duration
+	// MaxRate is bytes a second, and DailyAllowance bytes a day. Zero is no limit.
+	MaxRate, DailyAllowance int64
+}
+
+// These catch a size given in the wrong unit. With less, a bridge could hardly connect.
+const minRate, minAllowance = 100, 4 * kib
 
 // readBridge needs all of cfg but the bridges that follow this one.
 func readBridge(t *table, name string, cfg *Config) Bridge {
+	upstreams := readUpstreams(t, cfg.Listen)
+	clientID, _ := t.text("client_id")
 	b := Bridge{
 		Name:      name,
-		URL:       readURL(t),
-		Forward:   readFilters(t, "forward", checkForward),
-		Receive:   readFilters(t, "receive", checkReceive),
-		Plugins:   readPipeline(t, cfg.Plugins),
-		Policy:    readPolicy(t),
+		Upstreams: upstreams,
+		Shuffle:   t.choice("url_order", []string{"listed", "random"}) == "random",
+		TLS:       readClientTLS(t, upstreams),
+		ClientID:  cmp.Or(clientID, "sluice-"+cfg.Name+"-"+name),
+		Login:     readLogin(t),
 		KeepAlive: t.keepAlive("keep_alive", 30*time.Second, time.Second),
 		RetryMax:  t.duration("retry_max", 10*time.Second, 10*time.Millisecond),
-	}
-	clientID, _ := t.text("client_id")
-	b.ClientID = cmp.Or(clientID, "sluice-"+cfg.Name+"-"+name)
-	b.Username, _ = t.text("username")
-	b.Password, _ = t.text("password")
 
-	if t.has("password") && !t.has("username") {
-		t.fail("password", "password is set without username; add username")
+		Forward:     readFilters(t, "forward", checkLocal),
+		Receive:     readReceive(t, upstreams),
+		Exclude:     readFilters(t, "exclude", checkLocal),
+		Alarms:      readFilters(t, "alarms", checkLocal),
+		Priority:    readPriority(t),
+		Rewrites:    readRewrites(t),
+		StatusTopic: readStatusTopic(t),
+		Plugins:     readPipeline(t, cfg.Plugins),
+
+		Policy:         readPolicy(t),
+		LiveFirst:      t.flag("live_first"),
+		Linger:         t.duration("linger", 0, 0),
+		MaxRate:        t.rate("max_rate", minRate),
+		DailyAllowance: t.size("daily_allowance", 0, minAllowance),
 	}
-	switch {
-	case !t.blank("forward"):
-	case t.blank("receive"):
-		t.fail("forward", `neither forward nor receive names a topic; add one, as in forward = ["site/#"]`)
-	case !t.blank("plugins"):
-		t.fail("plugins", "plugins run only on forwarded messages; add forward, or remove plugins")
-	}
-	if b.URL != nil {
-		checkPeer(t, b, cfg)
-	}
+	b.Profile, b.Limits = readProfile(t, upstreams)
+	checkDirections(t)
+	checkRivals(t, &b, cfg.Bridges)
 	return b
 }
 
-// checkPeer refuses a bridge that would fight its own broker or another bridge.
-func checkPeer(t *table, b Bridge, cfg *Config) {
-	if strings.EqualFold(b.URL.Host, cfg.Listen.MQTT) {
-		t.fail("url", "url is this broker's own listener; give the address of the other broker")
+func checkDirections(t *table) {
+	if !t.blank("forward") {
+		return
 	}
-	for _, other := range cfg.Bridges {
-		if other.URL == nil || other.Name == "" || other.Name == b.Name {
-			continue // already a mistake
+	if t.blank("receive") {
+		t.fail("forward", `neither forward nor receive names a topic; add one, as in forward = ["site/#"]`)
+		return
+	}
+	if !t.blank("plugins") {
+		t.fail("plugins", "plugins run only on forwarded messages; add forward, or remove plugins")
+	}
+	for _, key := range []string{"alarms", "priority", "live_first", "linger", "daily_allowance"} {
+		if !t.blank(key) {
+			t.fail(key, "%s applies only to forwarded messages; add forward, or remove %s", key, key)
 		}
-		if other.ClientID == b.ClientID && strings.EqualFold(other.URL.Host, b.URL.Host) {
+	}
+}
+
+// checkRivals refuses a bridge that would fight another.
+func checkRivals(t *table, b *Bridge, before []Bridge) {
+	shared := func(theirs Upstream) bool {
+		return slices.ContainsFunc(b.Upstreams, func(ours Upstream) bool { return strings.EqualFold(ours.Address, theirs.Address) })
+	}
+	for i := range before {
+		switch other := &before[i]; {
+		case other.Name == "" || other.Name == b.Name: // already a mistake
+		case other.ClientID == b.ClientID && slices.ContainsFunc(other.Upstreams, shared):
 			t.fail("client_id", "bridge %q has the same url and client_id, so each would disconnect the other; change one client_id", other.Name)
+			return
+		case other.StatusTopic == b.StatusTopic && b.StatusTopic != "":
+			t.fail("status_topic", "bridge %q has the same status_topic, so each would overwrite the other; change one", other.Name)
 			return
 		}
 	}
-}
-
-func readURL(t *table) *url.URL {
-	if !t.has("url") {
-		t.fail("url", `url is missing; add url = "mqtt://host:1883"`)
-	}
-	text, ok := t.text("url")
-	if !ok {
-		return nil
-	}
-	u, err := parseURL(strings.TrimSpace(text))
-	if err != nil {
-		t.fail("url", "%v", err)
-	}
-	return u
-}
-
-// parseURL never quotes text, nor url.Parse's error, which does.
-func parseURL(text string) (*url.URL, error) {
-	const form = `write it as "mqtt://host" or "mqtt://host:1883"`
-	// Checked before parsing: a password holding / or # makes the parser see another host.
-	if strings.Contains(text, "@") {
-		return nil, errors.New("url holds credentials; move them to the username and password keys")
-	}
-	u, err := url.Parse(text)
-	switch {
-	case !strings.Contains(text, "://"):
-		return nil, errors.New("url has no scheme; " + form)
-	case err != nil:
-		return nil, errors.New("url is malformed; " + form)
-	case slices.Contains(absentSchemes, u.Scheme):
-		return nil, fmt.Errorf("this version does not have %s:// bridges; give url an mqtt:// address", u.Scheme)
-	case u.Scheme != "mqtt":
-		return nil, fmt.Errorf("url has the unknown scheme %q; %s", u.Scheme, form)
-	case !validHost(u.Hostname()):
-		return nil, errors.New("url has no valid host; " + form)
-	case u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "":
-		return nil, errors.New("url goes on after the host and port; " + form + ", and name topics in forward and receive")
-	}
-	port, err := strconv.ParseUint(cmp.Or(u.Port(), "1883"), 10, 16)
-	if err != nil || port == 0 {
-		return nil, errors.New("url has no valid port; use one from 1 to 65535")
-	}
-	return &url.URL{Scheme: u.Scheme, Host: net.JoinHostPort(u.Hostname(), strconv.FormatUint(port, 10))}, nil
-}
-
-func readFilters(t *table, key string, check func(filter string) error) []string {
-	var filters []string
-	for _, e := range t.list(key, "site/#") {
-		err := check(e.text)
-		if err == nil && e.text != strings.TrimSpace(e.text) {
-			err = errors.New("a space at either end counts as part of the topic; remove it")
-		}
-		if err != nil {
-			t.failAt(e.line, "%s: %q is not a usable topic filter: %v", key, e.text, err)
-		}
-		filters = append(filters, e.text)
-	}
-	return filters
-}
-
-const sharePrefix = "$share/"
-
-func checkForward(filter string) error {
-	if strings.HasPrefix(filter, sharePrefix) {
-		return errors.New("a bridge forwards every match and cannot share them; remove $share/ and the group")
-	}
-	return topic.CheckFilter(filter)
-}
-
-func checkReceive(filter string) error {
-	_, _, err := topic.SplitShare(filter)
-	return err
 }
 
 func readPipeline(t *table, plugins []Plugin) []string {

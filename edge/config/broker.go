@@ -22,7 +22,7 @@ const (
 )
 
 // absentListeners have their names reserved, so that asking for one is not taken for a slip.
-var absentListeners = []string{"link", "openwire", "stomp", "amqp", "ws", "admin"}
+var absentListeners = []string{"openwire", "stomp", "amqp", "ws", "admin"}
 
 func readBroker(top *table) Config {
 	limits := top.child("limits")
@@ -33,8 +33,13 @@ func readBroker(top *table) Config {
 		Listen:         Listen{MQTT: defaultMQTT},
 		Limits:         readLimits(limits),
 	}
+	link := top.child("link")
+	cfg.Link = readLink(link)
 	if top.has("listen") {
-		cfg.Listen = readListen(top.child("listen"), cfg.AllowAnonymous)
+		cfg.Listen = readListen(top.child("listen"), cfg.AllowAnonymous, link.has("client_ca_file"))
+	}
+	if len(link.values) > 0 && cfg.Listen.Link == "" {
+		top.fail("link", `[link] is for the link listener, which is off; add link = "127.0.0.1:1885" under [listen], or remove [link]`)
 	}
 
 	mqtt := top.child("mqtt")
@@ -93,7 +98,7 @@ func readLimits(t *table) Limits {
 	}
 }
 
-func readListen(t *table, allowAnonymous bool) Listen {
+func readListen(t *table, allowAnonymous, linkCertificates bool) Listen {
 	defer t.finish()
 	for _, key := range absentListeners {
 		if _, ok := t.values[key]; ok {
@@ -101,11 +106,21 @@ func readListen(t *table, allowAnonymous bool) Listen {
 			delete(t.values, key)
 		}
 	}
-	return Listen{MQTT: readAddress(t, "mqtt", allowAnonymous)}
+	const openUp = "or put allow_anonymous = true at the top of the file"
+	l := Listen{
+		MQTT: readAddress(t, SchemeMQTT, "mqtt", allowAnonymous, openUp),
+		Link: readAddress(t, SchemeLink, "link", allowAnonymous || linkCertificates, "set client_ca_file under [link], "+openUp),
+	}
+	if l.Link == l.MQTT && l.Link != "" && !strings.HasSuffix(l.Link, ":0") {
+		t.fail("link", "link has the same address as mqtt; give it a port of its own, such as %s", defaultPorts[SchemeLink])
+	}
+	return l
 }
 
-func readAddress(t *table, key string, allowAnonymous bool) string {
-	address, _ := typed[string](t, key, `an address in quotes, as in "`+defaultMQTT+`"`)
+// readAddress takes one that other hosts can reach only if mayOpen. remedy says how to allow that.
+func readAddress(t *table, scheme Scheme, key string, mayOpen bool, remedy string) string {
+	usual := "127.0.0.1:" + defaultPorts[scheme]
+	address, _ := typed[string](t, key, `an address in quotes, as in "`+usual+`"`)
 	if address = strings.TrimSpace(address); address == "" {
 		return ""
 	}
@@ -113,12 +128,11 @@ func readAddress(t *table, key string, allowAnonymous bool) string {
 	_, portErr := strconv.ParseUint(port, 10, 16)
 	switch {
 	case err != nil || host != "" && !validHost(host):
-		t.fail(key, `%s is not an address; write host:port, as in %q or "[::1]:1883"`, key, defaultMQTT)
+		t.fail(key, `%s is not an address; write host:port, as in %q or "[::1]:%s"`, key, usual, defaultPorts[scheme])
 	case portErr != nil:
-		t.fail(key, "%s has no valid port; end it with a number up to 65535, as in %q", key, defaultMQTT)
-	case !allowAnonymous && !loopback(host):
-		t.fail(key, "%s = %q would let anyone who can reach this host connect; listen on %q, or put allow_anonymous = true at the top of the file",
-			key, address, "127.0.0.1:"+port)
+		t.fail(key, "%s has no valid port; end it with a number up to 65535, as in %q", key, usual)
+	case !mayOpen && !loopback(host):
+		t.fail(key, "%s = %q would let anyone who can reach this host connect; listen on %q, %s", key, address, "127.0.0.1:"+port, remedy)
 	}
 	return address
 }

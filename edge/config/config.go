@@ -6,7 +6,6 @@ package config
 
 import (
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -24,6 +23,7 @@ type Config struct {
 	Listen         Listen
 	Limits         Limits
 	MQTT           MQTT
+	Link           Link
 	Bridges        []Bridge
 	Plugins        []Plugin
 	Quotas         []core.Quota
@@ -31,7 +31,7 @@ type Config struct {
 
 // Listen holds a host:port for each protocol. An empty one is off.
 type Listen struct {
-	MQTT string
+	MQTT, Link string
 }
 
 // Limits bound the whole broker. Sizes are in bytes.
@@ -53,19 +53,6 @@ type MQTT struct {
 	// MaxKeepAlive is told to MQTT 5 clients as Server Keep Alive. It is whole seconds,
 	// and zero leaves the choice to the client.
 	MaxKeepAlive time.Duration
-}
-
-// Bridge is a connection to another broker.
-type Bridge struct {
-	Name string
-	URL  *url.URL // always has a port, and never credentials
-	// Forward and Receive are topic filters. Plugins are names from Config.Plugins, in running order.
-	Forward, Receive, Plugins []string
-	ClientID                  string
-	Username, Password        string
-	KeepAlive                 time.Duration // whole seconds
-	Policy                    core.Policy   // for its backlog
-	RetryMax                  time.Duration // the longest wait between attempts to connect
 }
 
 // Plugin is a WASM module with its settings. Exactly one of Stock and WASM is set.

@@ -3,7 +3,6 @@ package config_test
 import (
 	"errors"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -37,16 +36,16 @@ func full() config.Config {
 		Limits:         config.Limits{Memory: 128 << 20, Disk: 3 << 29, MessageSize: 100_000},
 		MQTT:           config.MQTT{MaxKeepAlive: 90 * time.Second},
 		Bridges: []config.Bridge{{
-			Name:     "central",
-			URL:      &url.URL{Scheme: "mqtt", Host: "central.example:1883"},
-			Forward:  []string{"site/#", "büro/+/co2"},
-			Receive:  []string{"$share/gateways/cmd/#"},
-			Plugins:  []string{"stuffy", "mine"},
-			ClientID: "g7", Username: "gateway", Password: "hunter2",
+			Name:      "central",
+			Upstreams: []config.Upstream{{Scheme: "mqtt", Address: "central.example:1883", QoS: 1}},
+			Forward:   []string{"site/#", "büro/+/co2"},
+			Receive:   []string{"$share/gateways/cmd/#"},
+			Plugins:   []string{"stuffy", "mine"},
+			ClientID:  "g7", Login: config.Login{Username: "gateway", Password: "hunter2"},
 			KeepAlive: 45 * time.Second, RetryMax: 2 * time.Minute,
 		}, {
 			Name:      "spare",
-			URL:       &url.URL{Scheme: "mqtt", Host: "[::1]:2883"},
+			Upstreams: []config.Upstream{{Scheme: "mqtt", Address: "[::1]:2883", QoS: 1}},
 			Receive:   []string{"cmd/#"},
 			ClientID:  "sluice-gateway-7-spare",
 			KeepAlive: 30 * time.Second, RetryMax: 10 * time.Second,

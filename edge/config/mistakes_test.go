@@ -2,7 +2,9 @@ package config_test
 
 import (
 	"encoding/json"
+	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,10 +62,15 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("accepted %+v", l)
 		}
 		for _, b := range cfg.Bridges {
-			if b.URL.Port() == "" || b.URL.User != nil || len(b.Forward)+len(b.Receive) == 0 {
+			if len(b.Upstreams) == 0 || len(b.Forward)+len(b.Receive) == 0 || len(b.Priority) > config.MaxPriorities {
 				t.Errorf("accepted %+v", b)
 			}
-			for _, filter := range append(b.Forward, b.Receive...) {
+			for _, up := range b.Upstreams {
+				if _, port, _ := net.SplitHostPort(up.Address); port == "" || strings.Contains(up.Address, "@") || up.QoS > 2 {
+					t.Errorf("accepted %+v", up)
+				}
+			}
+			for _, filter := range slices.Concat(b.Forward, b.Receive, b.Exclude, b.Alarms, b.Priority) {
 				if err := topic.CheckFilter(filter); err != nil {
 					t.Errorf("accepted %q: %v", filter, err)
 				}

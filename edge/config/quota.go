@@ -3,7 +3,6 @@ package config
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sluicemq/sluice/core"
@@ -18,11 +17,7 @@ const minBacklog = 4 * kib
 // readStorePolicy reads the keys that every kind of limit has.
 func readStorePolicy(t *table) core.Policy {
 	p := core.Policy{Timeout: t.duration("block_timeout", 0, time.Millisecond), MaxAge: t.duration("max_age", 0, time.Second)}
-	if name, ok := t.text("when_full"); ok {
-		if p.WhenFull, ok = whenFullNames[strings.ToLower(strings.TrimSpace(name))]; !ok {
-			t.fail("when_full", "when_full = %q is not a choice %s", name, suggest(name, slices.Sorted(maps.Keys(whenFullNames))))
-		}
-	}
+	p.WhenFull = whenFullNames[t.choice("when_full", slices.Sorted(maps.Keys(whenFullNames)))]
 	if p.Timeout > 0 && p.WhenFull != core.Block {
 		t.fail("block_timeout", `block_timeout applies only with when_full = "block"; remove one`)
 	}

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluicemq/sluice/core"
 )
 
 // table reads typed values from a TOML table. A reader notes a mistake and returns the
@@ -15,6 +17,7 @@ import (
 type table struct {
 	doc    *document
 	label  string // such as `[limits]` or `bridge "central"`; empty at the top
+	within string // what the headings of its children start with, such as `bridge.`
 	values map[string]any
 	at     *place
 	asked  []string
@@ -125,21 +128,47 @@ func (t *table) path(key string) string {
 	return filepath.Clean(path)
 }
 
+// choice returns one of choices, or nothing.
+func (t *table) choice(key string, choices []string) string {
+	text, ok := t.text(key)
+	if name := strings.ToLower(strings.TrimSpace(text)); slices.Contains(choices, name) {
+		return name
+	} else if ok {
+		t.fail(key, "%s = %q is not a choice %s", key, text, suggest(text, choices))
+	}
+	return ""
+}
+
+func (t *table) qos(key string) (qos core.QoS, set bool) {
+	n, ok := typed[int64](t, key, "0, 1 or 2, without quotes")
+	if ok && (n < 0 || n > int64(core.ExactlyOnce)) {
+		t.fail(key, "%s = %d is not a QoS; use 0, 1 or 2", key, n)
+		return 0, false
+	}
+	return core.QoS(n), ok
+}
+
 // list returns the distinct strings of a list.
 func (t *table) list(key, example string) []entry {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(t.entries(key, example), func(e entry) (repeated bool) {
+		if repeated, seen[e.text] = seen[e.text], true; repeated {
+			t.failAt(e.line, "%s lists %q twice; remove one", key, e.text)
+		}
+		return repeated
+	})
+}
+
+// entries returns the strings of a list.
+func (t *table) entries(key, example string) []entry {
 	items, _ := typed[[]any](t, key, fmt.Sprintf("a list, as in [%q]", example))
 	var entries []entry
-	seen := map[string]bool{}
 	for i, item := range items {
 		line := t.at.key(key).items[i].line
-		switch text, ok := item.(string); {
-		case !ok:
-			t.failAt(line, "%s holds %s; list text in quotes, as in [%q]", key, kindOf(item), example)
-		case seen[text]:
-			t.failAt(line, "%s lists %q twice; remove one", key, text)
-		default:
-			seen[text] = true
+		if text, ok := item.(string); ok {
 			entries = append(entries, entry{text, line})
+		} else {
+			t.failAt(line, "%s holds %s; list text in quotes, as in [%q]", key, kindOf(item), example)
 		}
 	}
 	return entries
@@ -153,15 +182,20 @@ func (t *table) blank(key string) bool {
 
 // child returns the table [key], which is empty if the file lacks it.
 func (t *table) child(key string) *table {
-	values, _ := typed[map[string]any](t, key, "a table, headed ["+key+"]")
-	return &table{doc: t.doc, label: "[" + key + "]", values: values, at: t.at.key(key)}
+	heading := "[" + t.within + key + "]"
+	values, _ := typed[map[string]any](t, key, "a table, headed "+heading)
+	return &table{doc: t.doc, label: strings.TrimPrefix(t.label+": "+heading, ": "), values: values, at: t.at.key(key)}
 }
 
 var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,63}$`)
 
 // eachTable calls read with each table [[key]].
 func (t *table) eachTable(key string, read func(item *table)) {
-	want := "tables, each headed [[" + key + "]]"
+	t.eachItem(key, "tables, each headed [["+key+"]]", key, read)
+}
+
+// eachItem calls read with each table of a list, which want describes to the user.
+func (t *table) eachItem(key, want, label string, read func(item *table)) {
 	items, _ := typed[[]any](t, key, want)
 	for i, value := range items {
 		at := t.at.key(key).items[i]
@@ -170,7 +204,7 @@ func (t *table) eachTable(key string, read func(item *table)) {
 			t.failAt(at.line, "%s holds %s; it must be %s", key, kindOf(value), want)
 			continue
 		}
-		item := &table{doc: t.doc, label: key, values: values, at: at}
+		item := &table{doc: t.doc, label: label, within: key + ".", values: values, at: at}
 		read(item)
 		item.finish()
 	}
@@ -211,6 +245,7 @@ var homes = map[string]string{
 	"url":             "under a [[bridge]]",
 	"forward":         "under a [[bridge]]",
 	"receive":         "under a [[bridge]]",
+	"client_ca_file":  "under [link]",
 }
 
 const atTop = "to the top of the file, above the first [table]"

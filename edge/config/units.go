@@ -56,11 +56,19 @@ func formatSize(size int64) string {
 
 // size returns a number of bytes, no fewer than least.
 func (t *table) size(key string, fallback, least int64) int64 {
+	return t.sizeEnding("", key, fallback, least)
+}
+
+// rate returns a number of bytes a second, or zero if the key is absent.
+func (t *table) rate(key string, least int64) int64 { return t.sizeEnding("/s", key, 0, least) }
+
+// sizeEnding is size for text that may end in suffix.
+func (t *table) sizeEnding(suffix, key string, fallback, least int64) int64 {
 	text, ok := typed[string](t, key, `a size with a unit, in quotes, as in "64MiB"`)
 	if !ok {
 		return fallback
 	}
-	switch size, err := parseSize(text); {
+	switch size, err := parseSize(strings.TrimSuffix(text, suffix)); {
 	case err != nil:
 		t.fail(key, "%s = %q %v", key, text, err)
 	case size < least:

@@ -1,0 +1,27 @@
+package edge
+
+import (
+	"errors"
+	"time"
+
+	"github.com/sluicemq/sluice/edge/config"
+)
+
+// Check reads what the settings only name: certificates, passwords and plugins. It touches no port and no data.
+func Check(cfg config.Config) error {
+	_, all := hubFiles(&cfg.Link, time.Now).load()
+	for i := range cfg.Bridges {
+		spec := &cfg.Bridges[i]
+		_, tlsErr := clientTLS(&spec.TLS, "", time.Now).load()
+		_, err := readPassword(&spec.Login)
+		all = errors.Join(all, tlsErr, err)
+	}
+	for i := range cfg.Plugins {
+		plugin, err := loadPlugin(&cfg.Plugins[i], nil)
+		if err == nil {
+			err = plugin.Close()
+		}
+		all = errors.Join(all, err)
+	}
+	return all
+}

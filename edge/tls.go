@@ -1,0 +1,119 @@
+package edge
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluicemq/sluice/edge/config"
+)
+
+// clientTLS is for one upstream. Renewed files come with no sessions to resume, which would keep the old identity alive.
+func clientTLS(spec *config.ClientTLS, address string, wall func() time.Time) *tlsFiles {
+	host, _, _ := net.SplitHostPort(address) // a bad address fails the dial
+	return &tlsFiles{ca: spec.CA, pair: spec.KeyPair, configure: func(roots *x509.CertPool, identity []tls.Certificate) *tls.Config {
+		c := &tls.Config{
+			MinVersion: tls.VersionTLS12, RootCAs: roots, ServerName: cmp.Or(spec.ServerName, host), NextProtos: spec.ALPN,
+			Time: wall, ClientSessionCache: tls.NewLRUClientSessionCache(1),
+		}
+		if identity != nil {
+			// Go would withhold one from an issuer that the upstream does not list, and the refusal would blame its absence.
+			c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &identity[0], nil }
+		}
+		return c
+	}}
+}
+
+// secure puts TLS on top of what dial opens.
+func secure(dial dialFunc, files *tlsFiles) dialFunc {
+	return func(ctx context.Context) (net.Conn, error) {
+		settings, err := files.load()
+		if err != nil {
+			return nil, err
+		}
+		plain, err := dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		conn := tls.Client(plain, settings)
+		if err := conn.HandshakeContext(ctx); err != nil {
+			_ = plain.Close()
+			return nil, explainHandshake(err, settings.Time())
+		}
+		return promptConn{conn}, nil
+	}
+}
+
+// promptConn does not let a stuck link hold up Close, which writes a farewell and is not bound by TLS's own deadline.
+type promptConn struct{ *tls.Conn }
+
+func (c promptConn) Close() error {
+	defer time.AfterFunc(time.Second, func() { _ = c.NetConn().Close() }).Stop()
+	return c.Conn.Close()
+}
+
+// earliestYear is before this program was written, so a clock that shows less has not been set.
+const earliestYear = 2025
+
+// explainHandshake names the likely cause. It gives the clock to the day, since a bridge logs each error that differs from the last.
+func explainHandshake(err error, now time.Time) error {
+	failure, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	if !ok {
+		return fmt.Errorf("TLS handshake: %w", err)
+	}
+	today := now.UTC().Format(time.DateOnly)
+	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
+	for _, c := range failure.UnverifiedCertificates {
+		if now.Before(c.NotBefore) {
+			return fmt.Errorf("this machine's clock (%s) is before the start of the upstream's certificate (%s); set the clock",
+				today, c.NotBefore.UTC().Format(time.RFC3339))
+		}
+	}
+	switch {
+	case now.Year() < earliestYear:
+		return fmt.Errorf("this machine's clock (%s) has not been set, so the upstream's certificate cannot be verified; set the clock", today)
+	case invalid.Cert != nil && invalid.Reason == x509.Expired:
+		return fmt.Errorf("the upstream's certificate is valid from %s to %s, and this machine's clock says %s; renew the certificate, or set the clock",
+			invalid.Cert.NotBefore.UTC().Format(time.RFC3339), invalid.Cert.NotAfter.UTC().Format(time.RFC3339), today)
+	case errors.As(err, new(x509.HostnameError)):
+		return fmt.Errorf("%w; put a name that the certificate has in url or server_name", err)
+	case errors.As(err, new(x509.UnknownAuthorityError)), errors.As(err, new(x509.SystemRootsError)):
+		return fmt.Errorf("%w; set ca_file to the authority that signed the upstream's certificate", err)
+	}
+	return err
+}
+
+func hubFiles(spec *config.Link, wall func() time.Time) *tlsFiles {
+	return &tlsFiles{ca: spec.ClientCA, pair: spec.KeyPair, configure: func(clientCAs *x509.CertPool, identity []tls.Certificate) *tls.Config {
+		c := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: identity, ClientCAs: clientCAs, Time: wall}
+		if clientCAs != nil {
+			c.ClientAuth = tls.RequireAndVerifyClientCert
+		}
+		return c
+	}}
+}
+
+// hubTLS returns nil for a link listener without TLS. A renewal that is half done or broken shuts no gateway out.
+func hubTLS(spec *config.Link, options *Options) (*tls.Config, error) {
+	if *spec == (config.Link{}) {
+		return nil, nil
+	}
+	files := hubFiles(spec, options.Wall)
+	if _, err := files.load(); err != nil {
+		return nil, err
+	}
+	var broken atomic.Bool
+	return &tls.Config{Time: options.Wall, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		settings, err := files.load()
+		if was := broken.Swap(err != nil); err != nil && !was {
+			options.Logger.Error("the link's TLS files have changed and are unusable; going on with the last good ones", "error", err)
+		}
+		return settings, nil
+	}}, nil
+}

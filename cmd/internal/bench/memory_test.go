@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"fmt"
@@ -194,5 +195,20 @@ func BenchmarkMoreConnectionsThanFit(b *testing.B) {
 			telemetry(device, i, p)
 		})
 	})
+	s.finish()
+}
+
+func BenchmarkAHundredMegabyteMessage(b *testing.B) {
+	s := startBrokerWith(b, 192, "limits.message_size = '101MB'")
+	_ = s.subscriber("reader", "large", 1, false).conn.Close()
+	payload := make([]byte, 100e6)
+	rand.Read(payload)
+	must(b, mustDial(b, s.addr, "writer", true).publish(3, 1, func(_ int, p *packet.Publish) { p.Topic, p.Payload, p.QoS = []byte("large"), payload, 1 }))
+	s.kill()
+	s.start()
+	reader := mustDial(b, s.addr, "reader", false)
+	if must(b, reader.receive(3, new(atomic.Int64))); !bytes.HasSuffix(reader.body, payload) {
+		b.Error("the payload is garbled")
+	}
 	s.finish()
 }

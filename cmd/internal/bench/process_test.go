@@ -2,6 +2,7 @@ package bench
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -14,57 +15,81 @@ import (
 
 const limitMiB = 48
 
-// broker is the real program under the least memory that it supports.
+// broker is the real program, which SLUICE names.
 type broker struct {
-	b        *testing.B
-	settings string
-	cmd      *exec.Cmd
-	addr     string
-	peakMiB  float64
+	b              *testing.B
+	settings       string
+	cmd            *exec.Cmd
+	addr, linkAddr string
+	// peakMiB is over all its starts.
+	limitMiB, peakMiB float64
 }
 
-// startBroker runs the program that SLUICE names, and reports its peak memory over all its starts.
-func startBroker(b *testing.B) *broker {
+// startBroker gives it the least memory that it supports.
+func startBroker(b *testing.B) *broker { return startBrokerWith(b, limitMiB, "") }
+
+func startBrokerWith(b *testing.B, memoryMiB float64, settings string) *broker {
 	b.Helper()
 	if os.Getenv("SLUICE") == "" {
 		b.Skip("SLUICE does not name the program; run make bench-limits")
 	}
-	s := &broker{b: b, settings: filepath.Join(b.TempDir(), "sluice.toml")}
-	text := fmt.Sprintf("data_dir = 'data'\nlisten.mqtt = '127.0.0.1:0'\n[limits]\nmemory = '%dMiB'\ndisk = '8GiB'\n", limitMiB)
+	s := &broker{b: b, settings: filepath.Join(b.TempDir(), "sluice.toml"), limitMiB: memoryMiB}
+	text := fmt.Sprintf("data_dir = 'data'\nlisten.mqtt = '127.0.0.1:0'\nlimits.memory = '%.0fMiB'\nlimits.disk = '8GiB'\n%s", memoryMiB, settings)
 	must(b, os.WriteFile(s.settings, []byte(text), 0o600))
 	s.start()
 	return s
 }
 
 func (s *broker) start() {
+	text, err := os.ReadFile(s.settings)
+	must(s.b, err)
 	s.cmd = exec.Command(os.Getenv("SLUICE"), "serve", "--config", s.settings)
 	logs, err := s.cmd.StderrPipe()
 	must(s.b, err)
 	must(s.b, s.cmd.Start())
 	cmd := s.cmd
 	s.b.Cleanup(func() { _ = cmd.Process.Kill() }) // fails only if it has gone
-	listening := regexp.MustCompile(`msg=listening .*address=(\S+)`)
-	for lines := bufio.NewScanner(logs); lines.Scan(); {
-		if match := listening.FindStringSubmatch(lines.Text()); match != nil {
-			s.addr = match[1]
-			go func() { _, _ = io.Copy(io.Discard, logs) }()
-			return
+	listening, addrs := regexp.MustCompile(`msg=listening protocol=(\w+) .*?address=(\S+)`), map[string]string{}
+	lines, last := bufio.NewScanner(logs), ""
+	for len(addrs) < bytes.Count(text, []byte("listen.")) {
+		if !lines.Scan() {
+			s.b.Fatalf("the broker did not start: %s", last)
+		}
+		last = lines.Text()
+		if match := listening.FindStringSubmatch(last); match != nil {
+			addrs[match[1]] = match[2]
 		}
 	}
-	s.b.Fatal("the broker did not start")
+	s.addr, s.linkAddr = addrs["mqtt"], addrs["link"]
+	go func() { _, _ = io.Copy(io.Discard, logs) }()
 }
 
-// kill is kill -9.
-func (s *broker) kill() {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+// proc returns the sum of the numbers that a pattern finds in one of the process's files.
+func (s *broker) proc(file, pattern string) (sum float64) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", s.cmd.Process.Pid, file))
 	must(s.b, err)
-	match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status)
+	match := regexp.MustCompile(pattern).FindStringSubmatch(string(text))
 	if match == nil {
 		s.b.Fatal("the broker has exited")
 	}
-	kib, err := strconv.Atoi(string(match[1]))
-	must(s.b, err)
-	s.peakMiB = max(s.peakMiB, float64(kib)/1024)
+	for _, number := range match[1:] {
+		n, err := strconv.ParseFloat(number, 64)
+		must(s.b, err)
+		sum += n
+	}
+	return sum
+}
+
+func (s *broker) readPeak() float64 {
+	s.peakMiB = max(s.peakMiB, s.proc("status", `VmHWM:\s*(\d+) kB`)/1024)
+	return s.peakMiB
+}
+
+func (s *broker) cpuSeconds() float64 { return s.proc("stat", `\)(?: \S+){11} (\d+) (\d+)`) / 100 }
+
+// kill is kill -9.
+func (s *broker) kill() {
+	s.readPeak()
 	must(s.b, s.cmd.Process.Kill())
 	_ = s.cmd.Wait() // it reports the kill
 }
@@ -73,7 +98,7 @@ func (s *broker) kill() {
 func (s *broker) finish() {
 	s.kill()
 	s.b.ReportMetric(s.peakMiB, "peak-MiB")
-	if s.peakMiB >= limitMiB {
-		s.b.Errorf("the broker took %.1f MiB, and its limit is %d", s.peakMiB, limitMiB)
+	if s.peakMiB >= s.limitMiB {
+		s.b.Errorf("the broker took %.1f MiB, and its limit is %.0f", s.peakMiB, s.limitMiB)
 	}
 }

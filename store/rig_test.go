@@ -184,7 +184,7 @@ func readings(first, n int) []core.Message {
 	for i := range messages {
 		k := first + i
 		messages[i] = core.Message{
-			Topic: fmt.Appendf(nil, "site/dev/%d", k%16), QoS: core.AtLeastOnce, Time: core.Millis(1_800_000_000_000 + k/16),
+			Topic: fmt.Appendf(nil, "site/dev/%d", k%16), QoS: core.AtLeastOnce, Time: 1_800_000_000_000 + core.Millis(k/16),
 			Payload: fmt.Appendf(nil, `{"seq":%d,"temperature":%d.%d,"humidity":%d,"co2":%d,"occupied":false,"unit":"celsius"}`, k, 20+k%3, k%7, 30+k%11, 400+k*7%90),
 		}
 	}

@@ -49,6 +49,9 @@ func (b *Budget) Keep(bytes int64) { b.state.Add(bytes) }
 // Charge counts buffers as held, or as given back if negative.
 func (b *Budget) Charge(bytes int64) { b.buffers.Add(bytes) }
 
+// Largest returns the size of the largest message.
+func (b *Budget) Largest() int64 { return b.largest }
+
 // Used returns what state and buffers hold.
 func (b *Budget) Used() (state, buffers int64) { return b.state.Load(), b.buffers.Load() }
 

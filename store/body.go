@@ -8,15 +8,16 @@ import (
 	"weak"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // chunkBytes is the size of the pieces of a large payload, before compression.
 const chunkBytes = 128 << 10
 
-func (b bodyRef) chunks() uint64 { return (b.size + chunkBytes - 1) / chunkBytes }
+func chunksOf(b pack.Body) uint64 { return (b.Size + chunkBytes - 1) / chunkBytes }
 
 type body struct {
-	ref     bodyRef
+	ref     pack.Body
 	payload []byte
 }
 
@@ -26,16 +27,16 @@ type body struct {
 func (l *Log) writeBody(b body) error {
 	var batch Batch
 	var packed []byte
-	batch.Set(key(kindIntent, b.ref.id), b.ref.appendTo(nil))
-	for i := range b.ref.chunks() {
-		packed = l.packer.encoder.EncodeAll(b.payload[i*chunkBytes:min((i+1)*chunkBytes, b.ref.size)], packed[:0])
-		batch.Set(key(kindChunk, b.ref.id, i), packed)
+	batch.Set(key(kindIntent, b.ref.ID), b.ref.AppendTo(nil))
+	for i := range chunksOf(b.ref) {
+		packed = l.packer.encoder.EncodeAll(b.payload[i*chunkBytes:min((i+1)*chunkBytes, b.ref.Size)], packed[:0])
+		batch.Set(key(kindChunk, b.ref.ID, i), packed)
 		if err := l.write(&batch, false); err != nil {
 			return err
 		}
 		batch.reset()
 	}
-	l.bodies.remember(b.ref.id, b.payload)
+	l.bodies.remember(b.ref.ID, b.payload)
 	return nil
 }
 
@@ -43,35 +44,35 @@ var errBodySize = errors.New("its chunks do not add up")
 
 // loadBody returns a large payload. Readers that want the same one at the same time share it.
 // If there is no memory for it yet, w is woken when there is.
-func (l *Log) loadBody(ref bodyRef, w core.Waker) ([]byte, error) {
+func (l *Log) loadBody(ref pack.Body, w core.Waker) ([]byte, error) {
 	if payload := l.bodies.recall(ref); payload != nil {
 		return payload, nil
 	}
-	payload := l.memory.Borrow(int(ref.size), core.ForDraining, w)
+	payload := l.memory.Borrow(int(ref.Size), core.ForDraining, w)
 	if payload == nil {
 		return nil, core.ErrNotYet
 	}
 	if err := l.readBody(ref, func(chunk []byte) { payload = append(payload, chunk...) }); err != nil {
 		return nil, err
 	}
-	l.bodies.remember(ref.id, payload)
+	l.bodies.remember(ref.ID, payload)
 	return payload, nil
 }
 
 // readBody visits the chunks of a large payload, which never come to more than its size.
-func (l *Log) readBody(ref bodyRef, visit func(chunk []byte)) error {
+func (l *Log) readBody(ref pack.Body, visit func(chunk []byte)) error {
 	var chunk []byte
 	var unpackErr error
 	size := uint64(0)
-	err := l.kv.Scan(key(kindChunk, ref.id), key(kindChunk, ref.id+1), func(_, packed []byte) bool {
+	err := l.kv.Scan(key(kindChunk, ref.ID), key(kindChunk, ref.ID+1), func(_, packed []byte) bool {
 		chunk, unpackErr = l.packer.decoder.DecodeAll(packed, chunk[:0])
-		if size += uint64(len(chunk)); unpackErr != nil || size > ref.size {
+		if size += uint64(len(chunk)); unpackErr != nil || size > ref.Size {
 			return false
 		}
 		visit(chunk)
 		return true
 	})
-	if size != ref.size {
+	if size != ref.Size {
 		unpackErr = cmp.Or(unpackErr, errBodySize)
 	}
 	return cmp.Or(err, damaged("a large payload", unpackErr))
@@ -93,12 +94,12 @@ func (c *bodyCache) remember(id uint64, payload []byte) {
 	at.id, at.start = id, weak.Make(&payload[0])
 }
 
-func (c *bodyCache) recall(ref bodyRef) []byte {
+func (c *bodyCache) recall(ref pack.Body) []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	at := &c.recent[ref.id%uint64(len(c.recent))]
-	if start := at.start.Value(); at.id == ref.id && start != nil {
-		return unsafe.Slice(start, ref.size)
+	at := &c.recent[ref.ID%uint64(len(c.recent))]
+	if start := at.start.Value(); at.id == ref.ID && start != nil {
+		return unsafe.Slice(start, ref.Size)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 	"github.com/sluicemq/sluice/core/wire"
 )
 
@@ -59,7 +60,7 @@ type holders struct {
 	// whole are the readers that were given every message, so that a claim of theirs that is lost can be made again.
 	whole    set
 	filtered []filterBytes
-	bodies   []bodyRef
+	bodies   []pack.Body
 }
 
 // filterBytes is how much of a segment a limit on topics counts.
@@ -69,19 +70,19 @@ type filterBytes struct {
 }
 
 // describe sets all that follows from a segment's content.
-func (h *holders) describe(records []numbered, filtered []*meter) {
+func (h *holders) describe(records []pack.Numbered, filtered []*meter) {
 	h.messages, h.bytes, h.bodies, h.filtered = uint64(len(records)), 0, nil, nil
 	for _, r := range records {
-		h.bytes += recordSize(r.record)
-		if body := recordBody(r.record); body.size > 0 {
+		h.bytes += recordSize(r.Record)
+		if body := pack.BodyOf(r.Record); body.Size > 0 {
 			h.bodies = append(h.bodies, body)
 		}
 	}
 	for _, m := range filtered {
 		counted := filterBytes{filter: m.hash}
 		for _, r := range records {
-			if m.selects(r.record) {
-				counted.bytes += recordSize(r.record)
+			if m.selects(r.Record) {
+				counted.bytes += recordSize(r.Record)
 			}
 		}
 		if counted.bytes > 0 {
@@ -108,7 +109,7 @@ func (h *holders) appendTo(dst []byte) []byte {
 	}
 	dst = h.whole.appendTo(h.readers.appendTo(dst))
 	for _, body := range h.bodies {
-		dst = body.appendTo(dst)
+		dst = body.AppendTo(dst)
 	}
 	return dst
 }
@@ -121,7 +122,7 @@ func decodeHolders(value []byte) (*holders, error) {
 	}
 	h.readers, h.whole = readSet(&r), readSet(&r)
 	for r.Len() > 0 {
-		h.bodies = append(h.bodies, readBodyRef(&r))
+		h.bodies = append(h.bodies, pack.ReadBody(&r))
 	}
 	return h, damaged("a segment's holders", r.Err())
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 	"github.com/sluicemq/sluice/core/wire"
 )
 
@@ -38,19 +39,19 @@ type commit struct {
 	transfers map[route]*set
 	releases  map[core.ReaderID]*set
 	forgets   set
-	values    map[string][]byte  // records and retained messages by full key; nil deletes
-	payloads  map[uint64][]byte  // large payloads by body id
-	tasks     []func() error     // for the committer to do once the commit is synced; doing one twice is harmless
-	opening   map[*cursor]bool   // to open after the tasks
-	replaced  map[string]bodyRef // by topic, the bodies on disk of the retained messages in values
-	weight    int                // bytes held beside data
+	values    map[string][]byte    // records and retained messages by full key; nil deletes
+	payloads  map[uint64][]byte    // large payloads by body id
+	tasks     []func() error       // for the committer to do once the commit is synced; doing one twice is harmless
+	opening   map[*cursor]bool     // to open after the tasks
+	replaced  map[string]pack.Body // by topic, the bodies on disk of the retained messages in values
+	weight    int                  // bytes held beside data
 }
 
 func newCommit() *commit {
 	return &commit{
 		transfers: map[route]*set{}, releases: map[core.ReaderID]*set{},
 		values: map[string][]byte{}, payloads: map[uint64][]byte{},
-		opening: map[*cursor]bool{}, replaced: map[string]bodyRef{},
+		opening: map[*cursor]bool{}, replaced: map[string]pack.Body{},
 	}
 }
 

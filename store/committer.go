@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // commitLoop is the only writer. While it syncs one commit the next one
@@ -204,8 +205,8 @@ func (l *Log) fillBatch(w *writer, c *commit, edits *ledger, sealing bool) error
 	l.writeValues(w, c)
 	for _, g := range c.grants {
 		for seq := g.seqs.low; g.durable && len(c.payloads) > 0 && seq < g.seqs.high; seq++ {
-			if ref := recordBody(c.record(seq)); ref.size > 0 {
-				w.addBody(ref, c.payloads[ref.id])
+			if ref := pack.BodyOf(c.record(seq)); ref.Size > 0 {
+				w.addBody(ref, c.payloads[ref.ID])
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // cursor implements core.Cursor. The committer opens it, after the commit that holds
@@ -113,7 +114,7 @@ func (c *cursor) Read(from core.Seq, into []core.Entry) (int, error) {
 		if next < claimed {
 			c.readClaims(span{next, claimed}, &b)
 		}
-		if b.body.size > 0 {
+		if b.body.Size > 0 {
 			if into[0].Payload, b.err = c.log.loadBody(b.body, c.waker); b.err != nil {
 				b.count = 0
 			}
@@ -165,7 +166,7 @@ func (c *cursor) answered() error {
 type filling struct {
 	entries []core.Entry
 	count   int
-	body    bodyRef
+	body    pack.Body
 	err     error
 }
 
@@ -180,7 +181,7 @@ func (b *filling) add(seq uint64, record []byte, payload *[]byte) bool {
 		return false
 	case payload != nil:
 		e.Payload = *payload
-	case body.size > 0:
+	case body.Size > 0:
 		if b.count == 0 {
 			b.body, b.count = body, 1
 		}
@@ -226,13 +227,13 @@ func (c *cursor) readClaims(bounds span, b *filling) {
 		return
 	}
 	for sp := range c.claim.seqs.within(bounds) {
-		entries := s.from(sp.low)
+		entries := s.From(sp.low)
 		for i := range sp.high - sp.low {
-			if i >= uint64(len(entries)) || entries[i].seq != sp.low+i {
+			if i >= uint64(len(entries)) || entries[i].Seq != sp.low+i {
 				c.claim, b.err = nil, damaged("a segment", errUnheld)
 				return
 			}
-			if !b.add(sp.low+i, s.record(entries[i]), nil) {
+			if !b.add(sp.low+i, s.Record(entries[i]), nil) {
 				return
 			}
 		}

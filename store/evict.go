@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // mostEvicted is how many segments one limit works on in one commit. It is well above what a commit can add.
@@ -24,10 +25,10 @@ type choice struct {
 // reason returns why the next oldest message goes, or nothing if it and all after it stay.
 func (ch *choice) reason(record []byte) core.DropReason {
 	reason := core.DropOldest
-	if recordTime(record) < ch.cutoff {
+	if pack.Time(record) < ch.cutoff {
 		reason = core.DropTooOld
 	} else if ch.excess <= 0 {
-		ch.survivor = max(recordTime(record), 1)
+		ch.survivor = max(pack.Time(record), 1)
 		return ""
 	}
 	ch.excess, ch.picked = ch.excess-recordSize(record), true
@@ -124,8 +125,8 @@ func (l *Log) walkClaims(id core.ReaderID, visit func(seq uint64, record []byte)
 		if err != nil {
 			return false, err
 		}
-		for _, e := range s.entries {
-			if held.seqs.has(e.seq) && !visit(e.seq, s.record(e)) {
+		for _, e := range s.Entries {
+			if held.seqs.has(e.Seq) && !visit(e.Seq, s.Record(e)) {
 				return false, nil
 			}
 		}
@@ -196,13 +197,13 @@ func (l *Log) choose(m *meter, ch *choice, number uint64, h *holders) (purge, er
 	} else if err != nil {
 		return p, err
 	}
-	for _, e := range s.entries {
-		if record := s.record(e); m.selects(record) {
+	for _, e := range s.Entries {
+		if record := s.Record(e); m.selects(record) {
 			reason := ch.reason(record)
 			if reason == "" {
 				break
 			}
-			setIn(p.seqs, reason).add(one(e.seq))
+			setIn(p.seqs, reason).add(one(e.Seq))
 		}
 	}
 	return p, nil

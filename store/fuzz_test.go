@@ -1,54 +1,16 @@
 package store
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
-var sampleRecord = appendRecord(nil, &core.Message{
+var sampleRecord = pack.AppendRecord(nil, &core.Message{
 	Topic: []byte("a/b"), Payload: []byte("21.5"), Time: 5, Expires: 9, QoS: core.AtLeastOnce,
 	Headers: core.Headers(nil).Append(core.HeaderText, nil),
-}, bodyRef{})
-
-func FuzzRecord(f *testing.F) {
-	f.Add(sampleRecord)
-	f.Fuzz(func(t *testing.T, record []byte) {
-		var m, again core.Message
-		body, err := decodeRecord(record, &m)
-		if err != nil {
-			return
-		}
-		encoded := appendRecord(nil, &m, body)
-		if body, err = decodeRecord(encoded, &again); err != nil || !bytes.Equal(appendRecord(nil, &again, body), encoded) {
-			t.Fatalf("%+v came back as %+v (%v)", m, again, err)
-		}
-	})
-}
-
-func FuzzSegment(f *testing.F) {
-	p, err := newPacker()
-	if err != nil {
-		f.Fatal(err)
-	}
-	var w segmentWriter
-	w.pack(p, []numbered{{7, sampleRecord}, {9, sampleRecord}})
-	f.Add(w.raw)
-	f.Fuzz(func(t *testing.T, raw []byte) {
-		s, err := parseSegment(0, raw)
-		if err != nil {
-			return
-		}
-		total := 0
-		for _, e := range s.entries {
-			total += len(s.record(e))
-		}
-		if total > len(raw) {
-			t.Fatal("records overlap")
-		}
-	})
-}
+}, pack.Body{})
 
 func FuzzCommit(f *testing.F) {
 	c := newCommit()
@@ -74,7 +36,7 @@ func FuzzCommit(f *testing.F) {
 
 func FuzzClaimAndHolders(f *testing.F) {
 	f.Add((&claim{segment: 3, bytes: 90, seqs: set{{4, 9}}}).appendTo(nil))
-	f.Add((&holders{position: 8, messages: 5, readers: set{one(2)}, bodies: []bodyRef{{1, 70000}}}).appendTo(nil))
+	f.Add((&holders{position: 8, messages: 5, readers: set{one(2)}, bodies: []pack.Body{{ID: 1, Size: 70000}}}).appendTo(nil))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		if c, err := decodeClaim(nil, value); err == nil && len(c.appendTo(nil)) > len(value) {
 			t.Fatal("a claim grew")

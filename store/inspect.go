@@ -140,15 +140,15 @@ func (in *inspection) segment(number uint64, h *holders) {
 	for _, a := range audiences {
 		absent.addAll(a.seqs)
 	}
-	for _, e := range s.entries {
-		absent.take(one(e.seq), nil)
+	for _, e := range s.Entries {
+		absent.take(one(e.Seq), nil)
 		var readers set
 		for _, a := range audiences {
-			if a.seqs.has(e.seq) {
+			if a.seqs.has(e.Seq) {
 				readers.addAll(a.readers)
 			}
 		}
-		in.message(e.seq, s.record(e), readers)
+		in.message(e.Seq, s.Record(e), readers)
 	}
 	if len(absent) > 0 {
 		in.problem("segment %d lacks %d messages that are claimed", number, absent.count())

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 type claimID struct {
@@ -21,8 +22,8 @@ type ledger struct {
 	holders    map[uint64]*holders
 	changes    map[core.ReaderID]*readerChange
 	thinned    []uint64 // segments that may be mostly dead now
-	rewrite    map[uint64][]numbered
-	deadBodies []bodyRef
+	rewrite    map[uint64][]pack.Numbered
+	deadBodies []pack.Body
 	freed      [core.MaxFilterLimits]int64
 	drops      []drop
 }
@@ -37,7 +38,7 @@ type readerChange struct {
 func (l *Log) newLedger() *ledger {
 	return &ledger{
 		log: l, claims: map[claimID]*claim{}, holders: map[uint64]*holders{},
-		changes: map[core.ReaderID]*readerChange{}, rewrite: map[uint64][]numbered{},
+		changes: map[core.ReaderID]*readerChange{}, rewrite: map[uint64][]pack.Numbered{},
 	}
 }
 
@@ -246,7 +247,7 @@ func (d *ledger) freesBody(number uint64, wanted set) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(s.entries, func(e segmentEntry) bool { return !wanted.has(e.seq) && recordBody(s.record(e)).size > 0 }), nil
+	return slices.ContainsFunc(s.Entries, func(e pack.Entry) bool { return !wanted.has(e.Seq) && pack.BodyOf(s.Record(e)).Size > 0 }), nil
 }
 
 // keep plans to rewrite a segment with only some of its messages, under the same numbers.
@@ -265,12 +266,12 @@ func (d *ledger) keep(number uint64, wanted func(seq uint64) bool) error {
 		}
 		records = s.records()
 	}
-	records = slices.DeleteFunc(records, func(r numbered) bool { return !wanted(r.seq) })
+	records = slices.DeleteFunc(records, func(r pack.Numbered) bool { return !wanted(r.Seq) })
 	d.uncount(h, 1)
 	had := h.bodies
 	h.describe(records, d.log.tail.filtered)
 	d.uncount(h, -1)
-	d.deadBodies = append(d.deadBodies, slices.DeleteFunc(had, func(b bodyRef) bool { return slices.Contains(h.bodies, b) })...)
+	d.deadBodies = append(d.deadBodies, slices.DeleteFunc(had, func(b pack.Body) bool { return slices.Contains(h.bodies, b) })...)
 	d.holders[number], d.rewrite[number] = h, records
 	return nil
 }

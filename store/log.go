@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // lazyDelay is how long a change that is not urgent waits for company.
@@ -125,6 +126,7 @@ func load(kv KV, options Options) (*Log, error) {
 		onDrop:  func(core.ReaderID, core.DropReason, int64) {},
 		kick:    make(chan struct{}, 1), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	l.space.largest = l.memory.Largest()
 	var err error
 	if l.packer, err = newPacker(); err == nil {
 		err = l.restore(options)
@@ -244,14 +246,14 @@ func (l *Log) commitSoon() {
 
 // appendMessage encodes m, leaving a large payload with the open commit.
 func (l *Log) appendMessage(dst []byte, m *core.Message) []byte {
-	var body bodyRef
+	var body pack.Body
 	if len(m.Payload) > core.LargePayload {
-		body = bodyRef{l.nextBody, uint64(len(m.Payload))}
+		body = pack.Body{ID: l.nextBody, Size: uint64(len(m.Payload))}
 		l.nextBody++
-		l.open.payloads[body.id] = m.Payload
+		l.open.payloads[body.ID] = m.Payload
 		l.open.weight += len(m.Payload)
 	}
-	return appendRecord(dst, m, body)
+	return pack.AppendRecord(dst, m, body)
 }
 
 // Synced implements core.Store.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 	"github.com/sluicemq/sluice/core/topic"
 )
 
@@ -128,7 +129,7 @@ func (m *meter) setOver(over bool) {
 }
 
 func (m *meter) selects(record []byte) bool {
-	name := recordTopic(record)
+	name := pack.Topic(record)
 	return len(name) > 0 && (m.Filter == "" || topic.Matches(m.Filter, name))
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // health is what the committer knows of damage.
@@ -123,7 +124,7 @@ func (r *repairer) checkSegments() {
 		}
 		r.segments.add(one(number))
 		h := cmp.Or(r.holders(number), &holders{packed: int64(len(packed))})
-		if h.messages != uint64(len(s.entries)) && r.err == nil {
+		if h.messages != uint64(len(s.Entries)) && r.err == nil {
 			h.describe(s.records(), r.log.tail.filtered)
 			r.w.setHolders(number, h)
 		}
@@ -182,7 +183,7 @@ func (r *repairer) checkHolders() {
 			r.w.setHolders(number, h)
 		}
 		for _, body := range h.bodies {
-			r.bodies.add(one(body.id))
+			r.bodies.add(one(body.ID))
 		}
 	})
 }
@@ -199,8 +200,8 @@ func (r *repairer) replaceClaim(id, number uint64, h *holders) {
 		return
 	}
 	c := &claim{position: h.position, segment: number, bytes: h.bytes}
-	for _, e := range s.entries {
-		c.seqs.add(one(e.seq))
+	for _, e := range s.Entries {
+		c.seqs.add(one(e.Seq))
 	}
 	r.w.setClaim(&r.w.batch, core.ReaderID(id), c)
 }
@@ -210,15 +211,15 @@ func (r *repairer) checkBodies() {
 	l := r.log
 	r.each(kindBodyOf, func(k, _ []byte) { r.w.batch.Delete(k) })
 	r.each(kindRetained, func(k, record []byte) {
-		if body := recordBody(record); body.size > 0 {
+		if body := pack.BodyOf(record); body.Size > 0 {
 			l.retainedBodies.add(string(k[1:]))
-			r.bodies.add(one(body.id))
-			r.w.batch.Set([]byte(textKey(kindBodyOf, string(k[1:]))), body.appendTo(nil))
+			r.bodies.add(one(body.ID))
+			r.w.batch.Set([]byte(textKey(kindBodyOf, string(k[1:]))), body.AppendTo(nil))
 		}
 	})
 	for i := range l.tail.slots {
-		if s := &l.tail.slots[i]; s.holders > 0 && recordBody(s.record).size > 0 {
-			r.bodies.add(one(recordBody(s.record).id))
+		if s := &l.tail.slots[i]; s.holders > 0 && pack.BodyOf(s.record).Size > 0 {
+			r.bodies.add(one(pack.BodyOf(s.record).ID))
 		}
 	}
 	r.each(kindIntent, func(k, _ []byte) { r.w.batch.Delete(k) })

@@ -9,6 +9,7 @@ import (
 	"sort"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 	"github.com/sluicemq/sluice/core/wire"
 )
 
@@ -85,13 +86,13 @@ func (l *Log) restore(options Options) error {
 	}
 	err = cmp.Or(err, l.replay(sealed, &h), l.loadEpochs(&h),
 		l.each(kindBodyOf, func(k []byte, r *wire.Reader) {
-			readBodyRef(r)
+			pack.ReadBody(r)
 			l.retainedBodies.add(string(k[1:]))
 		}),
 		// These deletions ride in the first batch. A body's id is not reused before they are in.
 		l.each(kindIntent, func(k []byte, r *wire.Reader) {
-			if ref := readBodyRef(r); !l.health.suspect {
-				h.body = max(h.body, ref.id+1)
+			if ref := pack.ReadBody(r); !l.health.suspect {
+				h.body = max(h.body, ref.ID+1)
 				l.writer.deleteBodies(ref)
 				l.writer.batch.Delete(k)
 			}
@@ -184,10 +185,10 @@ func (l *Log) replay(sealed uint64, h *head) error {
 func (l *Log) loadEpochs(h *head) error {
 	oldest := l.tail.first
 	err := l.scanHolders(0, func(number uint64, _ *holders) bool {
-		if s, err := l.segment(number); err != nil || len(s.entries) == 0 {
+		if s, err := l.segment(number); err != nil || len(s.Entries) == 0 {
 			oldest = 0
 		} else {
-			oldest = s.entries[0].seq
+			oldest = s.Entries[0].Seq
 		}
 		return false
 	})

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // seal adds to the batch the segments and claims that replace the whole tail. Messages
@@ -23,10 +24,10 @@ func (l *Log) seal(w *writer) error {
 	for seq := t.first; seq < t.end(); seq++ {
 		s := t.slot(seq)
 		if s.holders > 0 {
-			records, size = append(records, numbered{seq, s.record}), size+len(s.record)
+			records, size = append(records, pack.Numbered{Seq: seq, Record: s.record}), size+len(s.record)
 		}
 		if s.holders > 0 && s.payload != nil {
-			w.addBody(recordBody(s.record), *s.payload)
+			w.addBody(pack.BodyOf(s.record), *s.payload)
 		}
 		if size >= target || seq == t.end()-1 && size > 0 {
 			if err := l.sealSegment(w, records); err != nil {
@@ -53,9 +54,9 @@ func (l *Log) writeClaimsAhead(w *writer) error {
 	return l.persevere(func() error { return l.write(&w.claims, false) })
 }
 
-func (l *Log) sealSegment(w *writer, records []numbered) error {
+func (l *Log) sealSegment(w *writer, records []pack.Numbered) error {
 	t := &l.tail
-	bounds := span{records[0].seq, records[len(records)-1].seq + 1}
+	bounds := span{records[0].Seq, records[len(records)-1].Seq + 1}
 	number := l.nextSegment
 	l.nextSegment++
 	h := &holders{position: bounds.high - 1}

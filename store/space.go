@@ -10,7 +10,8 @@ import (
 
 // space tracks the key-value store's usage against the quota, and against what the medium has left.
 type space struct {
-	quota int64
+	quota   int64
+	largest int64 // message
 	// spare is how much could be written before the reserve, when last measured.
 	spare        int64
 	written      int64 // since then
@@ -51,7 +52,8 @@ func (s *space) reserve() int64 {
 	if s.quota == 0 {
 		return leastReserve
 	}
-	return min(max(s.quota/8, leastReserve), s.quota/2)
+	// A message is admitted whatever its size while there is any room at all.
+	return min(max(s.quota/8, leastReserve, min(s.largest, s.quota/4)+leastReserve/2), s.quota/2)
 }
 
 // left allows for a byte's being in a write-ahead log and in a table at once.

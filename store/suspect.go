@@ -49,12 +49,12 @@ func (l *Log) damagedFrom(id core.ReaderID, from uint64) (seqs set, err error) {
 		return nil, err
 	}
 	missing := slices.Clone(held.seqs)
-	for _, e := range s.entries {
-		missing.take(one(e.seq), nil)
+	for _, e := range s.Entries {
+		missing.take(one(e.Seq), nil)
 	}
-	for _, e := range s.from(from) {
-		if len(missing) == 0 && held.seqs.has(e.seq) {
-			return l.unreadable(e.seq, s.record(e))
+	for _, e := range s.From(from) {
+		if len(missing) == 0 && held.seqs.has(e.Seq) {
+			return l.unreadable(e.Seq, s.Record(e))
 		}
 	}
 	return missing, nil
@@ -69,7 +69,7 @@ func (l *Log) unreadable(seq uint64, record []byte) (set, error) {
 
 func (l *Log) checkRecord(record []byte) error {
 	body, err := decodeRecord(record, &core.Message{})
-	if err == nil && body.size > 0 {
+	if err == nil && body.Size > 0 {
 		err = l.readBody(body, func([]byte) {})
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // tailBytes is the memory that the tail may hold before it is sealed.
@@ -28,7 +29,7 @@ type tail struct {
 	// What applying a commit did, for the committer to act on.
 	gained        []*reader
 	touchedStored bool
-	deadBodies    []bodyRef
+	deadBodies    []pack.Body
 	deadCommits   []uint64
 	drops         []drop
 }
@@ -155,13 +156,13 @@ func (t *tail) grant(g grant, payloads map[uint64][]byte) {
 	for seq := g.seqs.low; seq < g.seqs.high; seq++ {
 		s := t.slot(seq)
 		s.holders, s.stored = uint32(holders), g.durable
-		body := recordBody(s.record)
-		added.Bytes += int64(len(s.record)) + int64(body.size)
+		body := pack.BodyOf(s.record)
+		added.Bytes += int64(len(s.record)) + int64(body.Size)
 		for i := range t.filtered {
 			t.measure(s, i)
 		}
-		if body.size > 0 && !g.durable {
-			payload := payloads[body.id]
+		if body.Size > 0 && !g.durable {
+			payload := payloads[body.ID]
 			s.payload = &payload
 			t.weight += len(payload)
 		}
@@ -309,7 +310,7 @@ func dropFront[T any](s []T, n int) []T {
 // dropBody lets go of the large payload of a message that nobody holds. That cannot wait for the slot to go:
 // a payload on disk weighs nothing here, so those behind one straggler could fill the store and never cause a seal.
 func (t *tail) dropBody(s *slot) {
-	if body := recordBody(s.record); body.size > 0 && s.stored {
+	if body := pack.BodyOf(s.record); body.Size > 0 && s.stored {
 		t.deadBodies = append(t.deadBodies, body)
 	}
 	if s.payload != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 	"github.com/sluicemq/sluice/core/topic"
 	"github.com/sluicemq/sluice/core/wire"
 )
@@ -69,7 +70,7 @@ func (l *Log) findReplaced(c *commit) error {
 		var decodeErr error
 		err := l.kv.Get([]byte(textKey(kindBodyOf, k[1:])), func(value []byte) {
 			r := wire.NewReader(value)
-			c.replaced[k[1:]] = readBodyRef(&r)
+			c.replaced[k[1:]] = pack.ReadBody(&r)
 			decodeErr = damaged("a retained message's payload", r.Err())
 		})
 		if err = cmp.Or(err, decodeErr); err != nil {
@@ -92,9 +93,9 @@ func (l *Log) writeValues(w *writer, c *commit) {
 			w.deleteBodies(old)
 			w.batch.Delete([]byte(textKey(kindBodyOf, name)))
 		}
-		if ref := recordBody(value); ref.size > 0 {
-			w.addBody(ref, c.payloads[ref.id])
-			w.batch.Set([]byte(textKey(kindBodyOf, name)), ref.appendTo(nil))
+		if ref := pack.BodyOf(value); ref.Size > 0 {
+			w.addBody(ref, c.payloads[ref.ID])
+			w.batch.Set([]byte(textKey(kindBodyOf, name)), ref.AppendTo(nil))
 			l.retainedBodies.add(name)
 		}
 	}
@@ -110,8 +111,8 @@ type unsynced struct {
 func (c *commit) unsynced(k string, value []byte) unsynced {
 	u := unsynced{key: k, value: value}
 	if k[0] == kindRetained {
-		if ref := recordBody(value); ref.size > 0 {
-			u.payload = c.payloads[ref.id]
+		if ref := pack.BodyOf(value); ref.Size > 0 {
+			u.payload = c.payloads[ref.ID]
 		}
 	}
 	return u
@@ -196,7 +197,7 @@ func (l *Log) Retained(filter, after string, visit func(*core.Message) bool) (la
 	examine := func(k string, record, payload []byte) bool {
 		examined++
 		more = examined >= mostExamined
-		if name := recordTopic(record); len(name) > 0 && topic.Matches(filter, name) {
+		if name := pack.Topic(record); len(name) > 0 && topic.Matches(filter, name) {
 			switch readErr = l.decodeWhole(record, payload, &m); {
 			case readErr == nil:
 				more = !visit(&m) || more
@@ -224,7 +225,7 @@ func (l *Log) Retained(filter, after string, visit func(*core.Message) bool) (la
 func (l *Log) decodeWhole(record, payload []byte, m *core.Message) error {
 	ref, err := decodeRecord(record, m)
 	switch {
-	case err != nil || ref.size == 0:
+	case err != nil || ref.Size == 0:
 	case payload != nil:
 		m.Payload = payload
 	default:

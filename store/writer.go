@@ -4,6 +4,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/pack"
 )
 
 // writer builds the batch for one commit. Only the committer uses it.
@@ -13,7 +14,7 @@ type writer struct {
 	bodies   []body // to write ahead of the batch
 	garbage  garbage
 	segments segmentWriter
-	records  []numbered
+	records  []pack.Numbered
 	scratch  []byte
 }
 
@@ -30,12 +31,12 @@ func (w *writer) setCommit(number uint64, c *commit) {
 	w.batch.Set(key(kindCommit, number), w.segments.packed)
 }
 
-func (w *writer) setSegment(p packer, number uint64, h *holders, records []numbered) {
+func (w *writer) setSegment(p packer, number uint64, h *holders, records []pack.Numbered) {
 	packed := w.segments.pack(p, records)
 	w.batch.Set(key(kindSegment, number), packed)
 	h.packed = int64(len(packed))
 	for _, body := range h.bodies {
-		h.packed += int64(body.size)
+		h.packed += int64(body.Size)
 	}
 	w.setHolders(number, h)
 }
@@ -57,16 +58,16 @@ func (w *writer) setHolders(segment uint64, h *holders) {
 	w.batch.Set(key(kindHolders, segment), w.scratch)
 }
 
-func (w *writer) addBody(ref bodyRef, payload []byte) {
+func (w *writer) addBody(ref pack.Body, payload []byte) {
 	w.bodies = append(w.bodies, body{ref, payload})
-	w.batch.Delete(key(kindIntent, ref.id))
+	w.batch.Delete(key(kindIntent, ref.ID))
 }
 
-func (w *writer) deleteBodies(refs ...bodyRef) {
+func (w *writer) deleteBodies(refs ...pack.Body) {
 	for _, ref := range refs {
-		for i := range ref.chunks() {
-			w.batch.Delete(key(kindChunk, ref.id, i))
+		for i := range chunksOf(ref) {
+			w.batch.Delete(key(kindChunk, ref.ID, i))
 		}
-		w.garbage.note(kindChunk, ref.id)
+		w.garbage.note(kindChunk, ref.ID)
 	}
 }

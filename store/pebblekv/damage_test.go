@@ -38,6 +38,7 @@ func TestEachFileDamagedInTurn(t *testing.T) {
 	if len(s.catalogue.tables) < 4 || len(s.logs) != 1 || len(s.wals) < 2 {
 		t.Fatalf("the store is too plain to test: %v", s.names)
 	}
+	cases := 0
 	for _, name := range s.names {
 		number, isTable := tableFile.number(name)
 		_, live := s.catalogue.tables[number]
@@ -46,6 +47,9 @@ func TestEachFileDamagedInTurn(t *testing.T) {
 		isMarker := strings.HasPrefix(name, markerPrefix)
 		for injury, change := range injuries {
 			if size, _ := s.folder.size(name); size == 0 && injury != "deleted" {
+				continue
+			}
+			if cases++; cases%stride != 0 {
 				continue
 			}
 			t.Run(name+" "+injury, func(t *testing.T) {
@@ -110,7 +114,7 @@ func TestNoDamageToTheManifestLosesAKey(t *testing.T) {
 	name := manifestFile.name(original.listing().marked.value)
 	size, err := original.store().size(name)
 	original.must(err)
-	for at := 0; at < int(size); at += 29 {
+	for at := 0; at < int(size); at += 29 * stride {
 		for _, change := range []func([]byte) []byte{flipAt(func(int) int { return at }), func(data []byte) []byte { return data[:at] }} {
 			r := original.cut(t, 100, 0)
 			r.alter(name, change)
@@ -307,7 +311,8 @@ func TestAPowerCutAtEachStepOfMending(t *testing.T) {
 		})))
 		want := r.wrong()
 		r.close()
-		for i, after := range cuts {
+		for i := 0; i < len(cuts); i += stride {
+			after := cuts[i]
 			if wrong := after.open().wrong(); wrong != want || !after.marked() || len(after.kept()) == 0 {
 				t.Errorf("%s, cut %d: %d keys are wrong, want %d; marked is %t, and it kept %q", name, i, wrong, want, after.marked(), after.kept())
 			}

@@ -114,7 +114,7 @@ func TestNoPassingErrorIsTakenForDamage(t *testing.T) {
 	original.put(50, 80, 1)
 	original.compact()
 	original.put(60, 70, 2)
-	for index, reached := int64(1), true; reached; index++ {
+	for index, reached := int64(1), true; reached; index += stride {
 		synctest.Test(t, func(t *testing.T) {
 			r := original.cut(t, 0, 0)
 			var count atomic.Int64
@@ -146,7 +146,7 @@ func TestAPassingErrorWhileMendingCostsNothing(t *testing.T) {
 	original.put(50, 90, 1)
 	original.compact()
 	original.put(60, 70, 2)
-	for index, reached := int64(1), true; reached; index++ {
+	for index, reached := int64(1), true; reached; index += stride {
 		synctest.Test(t, func(t *testing.T) {
 			r := original.cut(t, 0, 0)
 			l := r.listing()

@@ -13,8 +13,11 @@ func TestDemoLosesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &out)
 	}
-	if got.sent != 200 || got.filtered == 0 || got.delivered == 0 || got.peakBacklog == 0 {
+	if got.sent != 200 || got.filtered == 0 || got.delivered == 0 || got.peakBacklog == 0 || got.repeated != 0 || got.linkBytes == 0 {
 		t.Errorf("got %+v", got)
+	}
+	if want := fmt.Sprintf("Bytes saved: %d (", got.bytes-got.linkBytes); got.bytes <= got.linkBytes || !strings.Contains(out.String(), want) {
+		t.Errorf("the output shows no saving, or not %q:\n%s", want, &out)
 	}
 	if want := fmt.Sprintf("sent 200, filtered %d, delivered %d, lost 0\n", got.filtered, 200-got.filtered); !strings.HasSuffix(out.String(), want) {
 		t.Errorf("the output does not end with %q:\n%s", want, &out)
@@ -28,7 +31,8 @@ func TestTallyFindsEachFault(t *testing.T) {
 		filtered int64
 		want     string
 	}{
-		{[]reading{first, first, second}, 1, "<nil>"},
+		{[]reading{first, second}, 1, "<nil>"},
+		{[]reading{first, first, second}, 1, "1 readings arrived again"},
 		{[]reading{first, first}, 1, "1 readings were lost"},
 		{[]reading{second, first}, 1, "1 readings arrived out of order"},
 		{[]reading{first, fresh, second}, 0, "1 readings arrived garbled or unfiltered"},

@@ -44,7 +44,7 @@ func run(ctx context.Context, out io.Writer, s script) (_ totals, err error) {
 	}
 	defer func() { err = errors.Join(err, site.close()) }()
 
-	fmt.Fprintf(out, "%d sensors -> gateway -> WASM filter -> %d KiB/s uplink -> central broker -> subscriber\n\n", s.sensors, uplinkRate>>10)
+	fmt.Fprintf(out, "%d sensors -> gateway -> WASM filter -> %d KiB/s Sluice link -> central broker -> subscriber\n\n", s.sensors, uplinkRate>>10)
 	fmt.Fprintf(out, "# The gateway's settings\n%s\n\n", site.settings)
 	fmt.Fprintf(out, "%6s  %-6s %6s %9s %10s %8s\n", "time", "uplink", "sent", "filtered", "delivered", "backlog")
 
@@ -73,13 +73,14 @@ func run(ctx context.Context, out io.Writer, s script) (_ totals, err error) {
 		status := site.gateway.Bridges()[0]
 		peak = max(peak, status.Backlog)
 		t := site.tally.totals()
-		t.filtered, t.peakBacklog = status.Filtered, peak
+		t.filtered, t.peakBacklog, t.linkBytes = status.Filtered, peak, status.BytesSent+status.BytesReceived
 		done := round >= rounds && (status.Backlog == 0 && t.check() == nil || time.Now().After(deadline))
 		if done || round%s.showEvery == 0 {
 			show(out, time.Since(start), status, t)
 		}
 		if done {
-			fmt.Fprintf(out, "\nThe backlog peaked at %d. Out of order: %d. Repeated after the cut, as MQTT allows: %d.\n", peak, t.misordered, t.repeated)
+			fmt.Fprintf(out, "\nThe backlog peaked at %d. Out of order: %d. Repeated: %d.\n", peak, t.misordered, t.repeated)
+			showBytes(out, status, t)
 			fmt.Fprintf(out, "sent %d, filtered %d, delivered %d, lost %d\n", t.sent, t.filtered, t.delivered, t.lost)
 			return t, t.check()
 		}
@@ -100,4 +101,13 @@ func show(out io.Writer, elapsed time.Duration, status bridge.Status, t totals) 
 	bar := strings.Repeat("#", int(min(status.Backlog/50, 30)))
 	row := fmt.Sprintf("%5.1fs  %-6s %6d %9d %10d %8d %s", elapsed.Seconds(), link, t.sent, t.filtered, t.delivered, status.Backlog, bar)
 	fmt.Fprintln(out, strings.TrimRight(row, " "))
+}
+
+// showBytes measures the saving against what arrived, so that a message sent again after the cut counts only as a cost.
+func showBytes(out io.Writer, status bridge.Status, t totals) {
+	each := func(bytes int64) float64 { return float64(bytes) / float64(max(t.delivered, 1)) }
+	fmt.Fprintf(out, "The delivered topics and payloads come to %d bytes, %.1f for each reading.\n", t.bytes, each(t.bytes))
+	fmt.Fprintf(out, "The link took %d bytes, %.1f for each: %d up and %d down, without TCP's headers.\n",
+		t.linkBytes, each(t.linkBytes), status.BytesSent, status.BytesReceived)
+	fmt.Fprintf(out, "Bytes saved: %d (%.0f%%).\n", t.bytes-t.linkBytes, 100*float64(t.bytes-t.linkBytes)/float64(max(t.bytes, 1)))
 }

@@ -20,11 +20,11 @@ import (
 )
 
 // uplinkRate, in bytes a second, is slow enough for the eye to follow the backlog as it drains.
-const uplinkRate = 64 << 10
+const uplinkRate = 8 << 10
 
 const gatewaySettings = `[[bridge]]
 name = "central"
-url = "mqtt://%s"
+url = "sluice://%s"
 forward = ["site/#"]
 plugins = ["stuffy"]
 retry_max = "500ms"
@@ -58,7 +58,7 @@ func openSite(ctx context.Context, sensors int) (*site, error) {
 }
 
 func (s *site) start(ctx context.Context, sensors int) error {
-	central, err := s.openBroker("central", "")
+	central, err := s.openBroker("central", "listen.link = '127.0.0.1:0'")
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (s *site) start(ctx context.Context, sensors int) error {
 		return fmt.Errorf("subscribing at the central broker: %w", err)
 	}
 
-	if s.uplink, err = relay.New(central.MQTTAddr().String(), uplinkRate); err != nil {
+	if s.uplink, err = relay.New(central.LinkAddr().String(), uplinkRate); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, func() error { s.uplink.Close(); return nil })

@@ -31,8 +31,9 @@ type totals struct {
 	repeated   int64
 	misordered int64
 	strays     int64 // arrived, but were garbled or should have been filtered
+	bytes      int64 // the topics and payloads of those delivered
 
-	filtered, peakBacklog int64 // as the gateway reports them
+	filtered, peakBacklog, linkBytes int64 // as the gateway reports them
 }
 
 func (t totals) check() error {
@@ -41,6 +42,8 @@ func (t totals) check() error {
 		return fmt.Errorf("%d readings were lost", t.lost)
 	case t.strays > 0:
 		return fmt.Errorf("%d readings arrived garbled or unfiltered", t.strays)
+	case t.repeated > 0:
+		return fmt.Errorf("%d readings arrived again", t.repeated)
 	case t.misordered > 0:
 		return fmt.Errorf("%d readings arrived out of order", t.misordered)
 	case t.sent != t.filtered+t.delivered:
@@ -90,6 +93,7 @@ func (t *tally) arrive(topic string, payload []byte) {
 		f.arrived = true
 		t.counts.delivered++
 		t.counts.lost--
+		t.counts.bytes += int64(len(topic) + len(payload))
 		if f.round < t.latest[topic] {
 			t.counts.misordered++
 		}

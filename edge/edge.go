@@ -22,6 +22,8 @@ type Broker struct {
 	core      *core.Broker
 	bridges   []*bridge.Bridge
 	listeners listeners
+	asidesMu  sync.Mutex
+	asides    map[string]*bridge.Aside
 	// undo closes the parts, last first.
 	undo      []func() error
 	closeOnce sync.Once
@@ -36,7 +38,7 @@ func Open(cfg config.Config, options Options) (*Broker, error) {
 
 // OpenContext is Open, but stops waiting for the disk when ctx ends. A broker that has started outlives ctx.
 func OpenContext(ctx context.Context, cfg config.Config, options Options) (*Broker, error) {
-	b := &Broker{}
+	b := &Broker{asides: map[string]*bridge.Aside{}}
 	options.fillIn()
 	if err := b.open(ctx, &cfg, &options); err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -64,7 +66,8 @@ func (b *Broker) open(ctx context.Context, cfg *config.Config, options *Options)
 		return inDataFolder(cfg.DataDir, errors.Join(err, b.listeners.close()))
 	}
 	for _, spec := range parts {
-		b.bridges = append(b.bridges, startBridge(b.core, cfg, spec, options))
+		running := startBridge(b.core, cfg, spec, options)
+		b.bridges, b.asides[spec.Name] = append(b.bridges, running), running.Aside()
 	}
 	server := transport.NewServer(budget, logger)
 	var hub *link.Hub

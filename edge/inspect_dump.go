@@ -3,11 +3,13 @@ package edge
 import (
 	"bufio"
 	"cmp"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -29,7 +31,7 @@ func DumpStore(dataDir string, out io.Writer) (store.Report, error) {
 		},
 		Message: func(stored *store.Stored) error {
 			line := newDumpLine("message", &stored.Message)
-			line.ID = fmt.Sprintf("%x-%016x-%d", stored.ID.Store, stored.ID.Epoch, stored.ID.Seq)
+			line.ID = dumpID(stored.ID)
 			for _, id := range stored.Readers {
 				name, named := names[id]
 				if !named {
@@ -52,12 +54,33 @@ type dumpLine struct {
 	Topic         string      `json:"topic"`
 	QoS           core.QoS    `json:"qos"`
 	Retain        bool        `json:"retain"`
+	Origin        *dumpOrigin `json:"origin,omitempty"`
 	Headers       []dumpField `json:"headers,omitempty"`
 	Properties    []dumpField `json:"properties,omitempty"`
 	Readers       []string    `json:"readers,omitempty"`
 	Payload       *string     `json:"payload,omitempty"`
 	PayloadBase64 []byte      `json:"payload_base64,omitempty"`
 }
+
+// dumpOrigin has the id that the first broker's own dump shows.
+type dumpOrigin struct {
+	ID   string   `json:"id"`
+	Hops []string `json:"hops"`
+}
+
+func newDumpOrigin(headers core.Headers) *dumpOrigin {
+	origin, found := headers.Origin()
+	if !found {
+		return nil
+	}
+	o := &dumpOrigin{ID: dumpID(origin.ID), Hops: []string{}}
+	for hop := range slices.Chunk(origin.Hops, len(core.Hop{})) {
+		o.Hops = append(o.Hops, hex.EncodeToString(hop))
+	}
+	return o
+}
+
+func dumpID(id core.MessageID) string { return fmt.Sprintf("%x-%016x-%d", id.Store, id.Epoch, id.Seq) }
 
 // dumpField is an element of a list, because names may repeat and their order matters.
 type dumpField struct {
@@ -73,11 +96,14 @@ var headerNames = map[core.Header]string{
 }
 
 func newDumpLine(kind string, m *core.Message) *dumpLine {
-	line := &dumpLine{Kind: kind, Time: dumpTime(m.Time), Topic: string(m.Topic), QoS: m.QoS, Retain: m.Retain}
+	line := &dumpLine{Kind: kind, Time: dumpTime(m.Time), Topic: string(m.Topic), QoS: m.QoS, Retain: m.Retain, Origin: newDumpOrigin(m.Headers)}
 	if m.Expires != 0 {
 		line.Expires = dumpTime(m.Expires)
 	}
 	for header, value := range m.Headers.All() {
+		if header == core.HeaderOrigin && line.Origin != nil {
+			continue
+		}
 		line.Headers = append(line.Headers, textField(cmp.Or(headerNames[header], strconv.Itoa(int(header))), value))
 	}
 	for name, value := range m.Properties.All() {

@@ -15,8 +15,8 @@ func checkCommand() *cobra.Command {
 	var file settingsFile
 	cmd := &cobra.Command{
 		Use:   "check [file]",
-		Short: "Check a settings file and load its plugins",
-		Long: "Check a settings file and load its plugins.\n" +
+		Short: "Check a settings file and the files that it names",
+		Long: "Check a settings file, read its certificates and passwords, and load its plugins.\n" +
 			"It touches neither the data folder nor a port, so it is safe beside a running broker.",
 		Args: func(_ *cobra.Command, args []string) error {
 			switch {

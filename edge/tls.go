@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -46,16 +47,31 @@ func secure(dial dialFunc, files *tlsFiles) dialFunc {
 			_ = plain.Close()
 			return nil, explainHandshake(err, settings.Time())
 		}
-		return promptConn{conn}, nil
+		return secureConn{conn}, nil
 	}
 }
 
-// promptConn does not let a stuck link hold up Close, which writes a farewell and is not bound by TLS's own deadline.
-type promptConn struct{ *tls.Conn }
+// secureConn is a bridge's end of a TLS connection.
+type secureConn struct{ *tls.Conn }
 
-func (c promptConn) Close() error {
+// Read explains a refused client certificate, of which TLS 1.3 tells only after the handshake.
+func (c secureConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	return n, explainAlert(err)
+}
+
+// Close writes a farewell. A stuck link must not hold that up, and bridge.Traffic overrides TLS's own deadline.
+func (c secureConn) Close() error {
 	defer time.AfterFunc(time.Second, func() { _ = c.NetConn().Close() }).Stop()
 	return c.Conn.Close()
+}
+
+// explainAlert leaves out the *net.OpError, which would pass for a broken link. Go's alerts have no exported type.
+func explainAlert(err error) error {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate") {
+		return fmt.Errorf("the upstream refused this broker's certificate (%w); set cert_file and key_file to a pair that it trusts", op.Err)
+	}
+	return err
 }
 
 // earliestYear is before this program was written, so a clock that shows less has not been set.
@@ -65,7 +81,7 @@ const earliestYear = 2025
 func explainHandshake(err error, now time.Time) error {
 	failure, ok := errors.AsType[*tls.CertificateVerificationError](err)
 	if !ok {
-		return fmt.Errorf("TLS handshake: %w", err)
+		return fmt.Errorf("TLS handshake: %w", explainAlert(err))
 	}
 	today := now.UTC().Format(time.DateOnly)
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)

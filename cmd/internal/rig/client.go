@@ -153,7 +153,7 @@ func (c *Client) Vanish() {
 
 func (c *Client) renewDeadline() {
 	c.t.Helper()
-	if err := c.conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := c.conn.SetDeadline(time.Now().Add(Patience)); err != nil {
 		c.t.Fatal(err)
 	}
 }

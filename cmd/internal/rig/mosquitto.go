@@ -12,29 +12,46 @@ import (
 // Mosquitto is a running Mosquitto broker. It logs each subscription as "client QoS filter".
 type Mosquitto struct {
 	*Process
-	Addr string
+	// Addr takes anyone. GuardedAddr is set by StartGuardedMosquitto.
+	Addr, GuardedAddr string
 }
 
 // StartMosquitto returns once the broker is listening on loopback.
 func StartMosquitto(t *testing.T) Mosquitto {
 	t.Helper()
+	return StartGuardedMosquitto(t, "")
+}
+
+// StartGuardedMosquitto adds a second listener with the given settings, if there are any.
+func StartGuardedMosquitto(t *testing.T, guard string) Mosquitto {
+	t.Helper()
 	path := Need(t, "mosquitto", "mosquitto")
 	// Mosquitto cannot choose its own port, and a free one can be taken before it binds.
 	for range 5 {
-		probe := Listen(t)
-		probe.Close()
-		settings := WriteFile(t, "mosquitto.conf", fmt.Sprintf(mosquittoSettings, probe.Addr().(*net.TCPAddr).Port))
-		p := Start(t, exec.Command(path, "-c", settings))
-		if p.Await(`running|Error`)[0] == "running" {
-			return Mosquitto{p, probe.Addr().String()}
+		open, guarded := Listen(t), Listen(t)
+		m := Mosquitto{Addr: open.Addr().String()}
+		settings := mosquittoSettings + mosquittoListener(open, "allow_anonymous true")
+		if guard != "" {
+			m.GuardedAddr, settings = guarded.Addr().String(), settings+mosquittoListener(guarded, guard)
+		}
+		open.Close()
+		guarded.Close()
+		m.Process = Start(t, exec.Command(path, "-c", WriteFile(t, "mosquitto.conf", settings)))
+		if m.Await(`running$|Error`)[0] == "running" {
+			return m
 		}
 	}
 	t.Fatal("Mosquitto does not start")
 	return Mosquitto{}
 }
 
-const mosquittoSettings = `listener %d 127.0.0.1
-allow_anonymous true
+func mosquittoListener(at net.Listener, settings string) string {
+	return fmt.Sprintf("listener %d 127.0.0.1\n%s\n", at.Addr().(*net.TCPAddr).Port, settings)
+}
+
+// Started by root, Mosquitto would become a user who cannot read the test's files. Otherwise it ignores "user".
+const mosquittoSettings = `per_listener_settings true
+user root
 max_queued_messages 100000
 log_dest stderr
 log_type error

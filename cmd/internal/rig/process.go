@@ -5,21 +5,17 @@
 package rig
 
 import (
-	"bytes"
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 )
 
-// patience bounds every wait. It only turns a hang into a failure, so it suits an emulator on a busy machine.
-const patience = time.Minute
+// Patience bounds every wait. It only turns a hang into a failure, so it suits an emulator on a busy machine.
+const Patience = time.Minute
 
 // Need returns the path of an outside program. Without it the test is skipped, or fails if CI is set.
 func Need(t *testing.T, program, debianPackage string) string {
@@ -39,35 +35,15 @@ func Need(t *testing.T, program, debianPackage string) string {
 
 // Process is a program that a test started.
 type Process struct {
-	t      *testing.T
-	cmd    *exec.Cmd
-	output output
-	read   int // how much of the output Line has returned
-	exited chan struct{}
-}
-
-// output gathers standard output and standard error.
-type output struct {
-	mu    sync.Mutex
-	text  bytes.Buffer
-	grown chan struct{}
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	select {
-	case o.grown <- struct{}{}:
-	default:
-	}
-	return o.text.Write(p)
+	*Log // standard output and standard error
+	cmd  *exec.Cmd
 }
 
 // Start runs cmd until it exits or the test ends.
 func Start(t *testing.T, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: cmd, output: output{grown: make(chan struct{}, 1)}, exited: make(chan struct{})}
-	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	p := &Process{newLog(t, cmd.Path), cmd}
+	cmd.Stdout, cmd.Stderr = p.Log, p.Log
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -88,54 +64,12 @@ func Start(t *testing.T, cmd *exec.Cmd) *Process {
 	return p
 }
 
-// Output returns all that the process has printed so far.
-func (p *Process) Output() string {
-	p.output.mu.Lock()
-	defer p.output.mu.Unlock()
-	return p.output.text.String()
-}
-
-// Line waits for the next line of output.
-func (p *Process) Line() string {
-	p.t.Helper()
-	return p.Await(`.*`)[0]
-}
-
-// Await passes over lines of output until one matches pattern, and returns the submatches.
-func (p *Process) Await(pattern string) []string {
-	p.t.Helper()
-	re := regexp.MustCompile(pattern)
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	for exited := false; ; {
-		for line := range strings.Lines(p.Output()[p.read:]) {
-			if !strings.HasSuffix(line, "\n") {
-				break
-			}
-			p.read += len(line)
-			if match := re.FindStringSubmatch(strings.TrimRight(line, "\r\n")); match != nil {
-				return match
-			}
-		}
-		if exited {
-			p.t.Fatalf("%s exited without printing %#q", p.cmd.Path, pattern)
-		}
-		select {
-		case <-p.output.grown:
-		case <-p.exited:
-			exited = true
-		case <-ctx.Done():
-			p.t.Fatalf("%s has not printed %#q", p.cmd.Path, pattern)
-		}
-	}
-}
-
 // Wait returns the exit status.
 func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(Patience):
 		p.t.Fatalf("%s has not exited", p.cmd.Path)
 	}
 	return p.cmd.ProcessState.ExitCode()

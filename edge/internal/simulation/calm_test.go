@@ -1,13 +1,10 @@
 package simulation
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/sluicemq/sluice/core"
 )
@@ -19,21 +16,23 @@ const (
 	stillness = 12 * time.Second
 )
 
-// calm lets everything drain, audits what is retained, and empties and stops the broker. It reports whether all that worked.
-func (w *world) calm(disk *vfs.MemFS) bool {
+// calm lets everything drain, audits what is retained, and empties and stops the brokers. It reports whether all that worked.
+func (w *world) calm() bool {
 	// The faults have to end under a running broker too, or a restart would hide a failure to recover.
-	w.boot(disk, 0)
+	w.gateway.boot(0)
 	w.stormy = true
 	for range pick(w, 0, 50, 200) {
 		w.misbehave()
 		w.turn(w.pause())
 	}
-	w.stormy, w.outage, w.fault = false, false, diskFault{}
+	w.stormy = false
 	w.trace("the faults stop")
-	g := w.gateway
-	g.change(func() { g.unreachable, g.fault = false, diskFault{} })
+	for _, s := range w.sites {
+		s.heal()
+	}
+	g := w.gateway.process
 	if time.Sleep(time.Millisecond); g.exited.Load() && g.sawFault {
-		w.boot(disk, 0)
+		w.gateway.boot(0)
 	}
 	if !w.drain("draining") {
 		for _, s := range w.history.subscriptions {
@@ -63,13 +62,10 @@ func (w *world) drain(stage string) bool {
 }
 
 func (w *world) pending() (all []string) {
-	if w.gateway.exited.Load() {
-		return []string{fmt.Sprintf("the broker has exited: %v", w.gateway.err)}
-	}
-	if broker := w.gateway.broker.Load(); broker == nil {
-		all = append(all, "the broker has not started")
-	} else if status := broker.Bridges()[0]; status.Backlog != 0 || status.SetAside != 0 {
-		all = append(all, fmt.Sprintf("the bridge is at %+v", status))
+	for _, s := range w.sites {
+		if what := s.pending(); what != "" {
+			all = append(all, "the "+string(s.name)+" "+what)
+		}
 	}
 	if what := w.upstream.pending(); what != "" {
 		all = append(all, "the upstream "+what)
@@ -83,16 +79,23 @@ func (w *world) pending() (all []string) {
 }
 
 func (w *world) audit() bool {
-	auditor := w.addClient("auditor", 0, 0)
-	auditor.inbox.filters, auditor.inbox.qos = []string{"state/#"}, core.AtLeastOnce
+	auditors := []*client{w.addClient(w.gateway, "auditor", 0, 0)}
+	if w.mirrorsState {
+		auditors = append(auditors, w.addClient(w.hub, "auditor", 1, 0))
+	}
+	for _, c := range auditors {
+		c.inbox.filters, c.inbox.qos = []string{"state/#"}, core.AtLeastOnce
+	}
 	if !w.drain("the audit") {
 		return false
 	}
-	auditor.inbox.current.audit = true
+	for _, c := range auditors {
+		c.inbox.current.audit = true
+	}
 	return true
 }
 
-// empty ends the sessions, clears what is retained, and stops the broker.
+// empty ends the sessions, clears what is retained, and stops the brokers.
 func (w *world) empty() bool {
 	for _, c := range w.clients {
 		c.leave(time.Second)
@@ -112,20 +115,21 @@ func (w *world) empty() bool {
 	// The clearing is no part of the history, where it would excuse the loss of any retained value.
 	published := len(w.history.messages)
 	defer func() { w.history.messages = w.history.messages[:published] }()
-	janitor := w.addClient("janitor", 0, 0)
+	janitor := w.addClient(w.gateway, "janitor", 0, 0)
 	for _, name := range slices.Sorted(maps.Keys(retained)) {
 		janitor.agenda = append(janitor.agenda, draft{topic: name, qos: core.AtLeastOnce, retain: true, clear: true})
 	}
 	if !w.drain("clearing what is retained") {
 		return false
 	}
-	g := w.gateway
-	g.askToStop()
-	if time.Sleep(patience); !g.exited.Load() {
-		return false
+	for _, s := range w.sites {
+		if !s.process.end() {
+			return false
+		}
+		if err := s.process.err; err != nil {
+			w.stalled("the last stop of the %s failed: %v", s.name, err)
+			return false
+		}
 	}
-	if g.err != nil {
-		w.stalled("the last stop failed: %v", g.err)
-	}
-	return g.err == nil
+	return true
 }

@@ -36,7 +36,7 @@ func judge(h *history) map[string][]string {
 
 func (s *subscription) wants(m *message) bool {
 	matches := func(filter string) bool { return topic.Matches(filter, []byte(m.topic)) }
-	return slices.ContainsFunc(s.filters, matches) && (m.stuffy || !s.onlyStuffy)
+	return (s.site == m.from || s.site == m.to) && slices.ContainsFunc(s.filters, matches) && (m.stuffy || !s.onlyStuffy)
 }
 
 // precedes reports whether the broker had granted the subscription before it can have seen the message.
@@ -46,13 +46,14 @@ func (s *subscription) precedes(m *message) bool { return s.granted != 0 && s.gr
 type stream struct {
 	publisher string
 	qos       core.QoS
+	lane      string
 }
 
 func (s *subscription) streamOf(m *message) stream {
 	if s.kind == bridgeReader {
-		return stream{publisher: m.publisher}
+		return stream{publisher: m.publisher, lane: s.lanes.filterOf(m)}
 	}
-	return stream{m.publisher, m.qos}
+	return stream{m.publisher, m.qos, s.lanes.filterOf(m)}
 }
 
 func (h *history) mayHaveExpired(m *message) bool {
@@ -72,7 +73,10 @@ func checkLoss(h *history, report reporter) {
 }
 
 func (h *history) owes(s *subscription, m *message) bool {
-	if s.qos == core.AtMostOnce || len(m.payload) == 0 || !s.precedes(m) || h.mayHaveExpired(m) || !s.wants(m) {
+	if s.qos == core.AtMostOnce || len(m.payload) == 0 || !s.precedes(m) || h.mayHaveExpired(m) || !s.wants(m) || m.forfeit && s.site != m.from {
+		return false
+	}
+	if s.quit != 0 && (m.from != s.site || m.acknowledged > s.quit) {
 		return false
 	}
 	return m.acknowledged != 0 || m.covered && h.roomy && s.kind == bridgeReader
@@ -87,7 +91,7 @@ func checkOwed(h *history, s *subscription, report reporter) {
 		}
 	}
 	for _, m := range h.messages {
-		if due := !s.ended || m.id < reached[s.streamOf(m)]; due && !got[m] && h.owes(s, m) {
+		if due := !s.ended || m.id < reached[s.streamOf(m)] && s.lanes.ways(m) == 1; due && !got[m] && h.owes(s, m) {
 			report("%s, subscribed @%d, never got %v", s.reader, s.granted, m)
 		}
 	}
@@ -120,19 +124,19 @@ func checkRetained(h *history, s *subscription, report reporter) {
 	}
 }
 
-// checkDuplicates covers what is QoS 2 all the way, and what is published at QoS 0. A bridge may repeat anything.
+// checkDuplicates covers what is QoS 2 all the way, and what is published at QoS 0. An MQTT bridge may repeat anything,
+// but without a fault to make it, a message comes no more often than its publisher has sent it.
 func checkDuplicates(h *history, report reporter) {
 	for _, s := range h.subscriptions {
-		first := map[*message]moment{}
+		got := map[*message][]moment{}
 		for _, d := range s.deliveries {
 			m := h.messageOf(d)
-			if m == nil || d.replayed || s.kind == bridgeReader {
+			if m == nil || d.replayed || s.kind == bridgeReader && !s.undisturbed {
 				continue
 			}
-			if at, again := first[m]; !again {
-				first[m] = d.at
-			} else if m.qos == core.AtMostOnce || min(m.qos, s.qos) == core.ExactlyOnce {
-				report("%s got %v @%d and again @%d", s.reader, m, at, d.at)
+			once := m.qos == core.AtMostOnce || m.qos == core.ExactlyOnce && (s.qos == core.ExactlyOnce || s.undisturbed)
+			if got[m] = append(got[m], d.at); once && len(got[m]) > 1 || s.undisturbed && len(got[m]) > m.sends {
+				report("%s got %v at each of %v", s.reader, m, got[m])
 			}
 		}
 	}
@@ -141,7 +145,8 @@ func checkDuplicates(h *history, report reporter) {
 // checkOrder looks at first deliveries. A shared subscription has no one order.
 func checkOrder(h *history, report reporter) {
 	for _, s := range h.subscriptions {
-		seen, latest := map[*message]bool{}, map[stream]*message{}
+		// latest has the last message of each way that a stream may take, the highest first.
+		seen, latest := map[*message]bool{}, map[stream][]*message{}
 		for _, d := range s.deliveries {
 			m := h.messageOf(d)
 			if m == nil || d.replayed || seen[m] || s.kind == sharedGroup {
@@ -149,9 +154,12 @@ func checkOrder(h *history, report reporter) {
 			}
 			seen[m] = true
 			// If the reader could rightly miss the first copy, it is the publisher that sent the next one late.
-			secondChance := m.sends > 1 && (!s.precedes(m) || s.qos == core.AtMostOnce || h.mayHaveExpired(m))
-			if ahead := latest[s.streamOf(m)]; ahead == nil || ahead.id < m.id {
-				latest[s.streamOf(m)] = m
+			secondChance := m.sends > 1 && (!s.precedes(m) || s.quit != 0 || s.qos == core.AtMostOnce || h.mayHaveExpired(m))
+			ahead := latest[s.streamOf(m)]
+			if i := slices.IndexFunc(ahead, func(last *message) bool { return last.id < m.id }); i >= 0 {
+				ahead[i] = m
+			} else if len(ahead) < s.lanes.ways(m) {
+				latest[s.streamOf(m)] = append(ahead, m)
 			} else if !secondChance {
 				report("%s got %v @%d, after %v", s.reader, m, d.at, ahead)
 			}
@@ -168,9 +176,11 @@ func checkGarbling(h *history, report reporter) {
 			switch m := h.messageOf(d); {
 			case m == nil:
 				report("%s got a message on %q @%d that nobody sent", s.reader, d.topic, d.at)
-			case d.topic != m.topic || d.checksum != checksum(m.payload) || d.labelled && d.label != m.label:
+			case d.topic != m.topic || d.checksum != checksum(m.payload) || d.labelled && d.label != labelOf(m.properties):
 				report("%s got %v altered: %+v", s.reader, m, d)
-			case !s.wants(m) || d.replayed && !m.retain:
+			case d.labelled && (d.expires != (m.lifetime > 0) || d.timeLeft > m.lifetime):
+				report("%s got %v with another expiry: %+v", s.reader, m, d)
+			case !s.wants(m) || d.replayed && !m.retain || m.cancelled || s.revoked != 0 && s.revoked < m.sent:
 				report("%s got %v, which is not for it: %+v", s.reader, m, d)
 			case s.kind != bridgeReader && d.qos != min(m.qos, s.qos):
 				report("%s, subscribed at QoS %d, got %v at QoS %d", s.reader, s.qos, m, d.qos)
@@ -180,11 +190,22 @@ func checkGarbling(h *history, report reporter) {
 }
 
 func checkSpace(h *history, report reporter) {
-	// The store's identity, its counters, the bridge's record, and epochs, which are weeded at the next start.
-	allowed := map[byte]int{'A': 1, 'B': 1, 'P': 1, 'E': h.starts}
-	for _, kind := range slices.Sorted(maps.Keys(h.leftovers)) {
-		if n := h.leftovers[kind]; n > allowed[kind] {
-			report("the empty store has %d keys of kind %q", n, kind)
+	for _, left := range h.leftovers {
+		allowed := map[keyKind]int{
+			// The store's identity, its counters, and epochs, which are weeded at the next start.
+			"A": 1, "B": 1, "E": left.starts,
+			// The bridge's feed, and at the hub each gateway's.
+			"Pf": 1 + left.senders*count(left.site == hubName),
+			// Each sender's marks, and a page for each of its starts and each 4,096 of its sequence numbers.
+			"Pl": left.senders, "Po": left.senderStarts + left.senders*(1+len(h.messages)/4096),
+		}
+		if left.site == cloneName {
+			allowed["Pl"]++ // the original's
+		}
+		for _, kind := range slices.Sorted(maps.Keys(left.keys)) {
+			if n := left.keys[kind]; n > allowed[kind] {
+				report("the %s's empty store has %d keys of kind %q", left.site, n, kind)
+			}
 		}
 	}
 }

@@ -9,13 +9,16 @@ import (
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
 
-// client is a device or an application. It keeps its own state through the gateway's power cuts.
+// client is a device or an application. It keeps its own state through its broker's power cuts.
 type client struct {
 	peer
+	// id is its client id, which a twin at the clone shares.
+	id string
 	// expiry is how long its session outlives a connection.
 	expiry    time.Duration
 	keepAlive time.Duration
 	hasWill   bool
+	willDelay time.Duration
 	// window bounds its flights in each direction.
 	window int
 	// pace is the chance in a hundred that it publishes on a turn.
@@ -31,6 +34,8 @@ type client struct {
 	greeted   bool
 	pinged    time.Time
 	will      *message
+	// putOff are its wills with a long delay that only the end of its session could have published.
+	putOff []*message
 	// fresh is set until the broker has acknowledged the end of any earlier session.
 	fresh bool
 	// asked is the last CONNECT, and held the last that was accepted for a session that outlives it.
@@ -59,7 +64,7 @@ func (c *client) step() {
 		return
 	}
 	if w.stormy && len(c.agenda) == 0 && w.chance(c.pace) {
-		c.agenda = w.readings(c)
+		c.agenda = w.burst(c)
 	}
 	for len(c.agenda) > 0 && len(c.outbox.flights) < c.window && len(c.out)+c.link.unread() < 4*socketBytes {
 		c.outbox.send(&c.peer, w.compose(&c.peer, c.agenda[0]))
@@ -74,7 +79,7 @@ func (c *client) step() {
 
 func (c *client) connect() {
 	w := c.world
-	if c.link = w.gateway.connect(); c.link == nil {
+	if c.link = c.site.process.connect(mqttAddress); c.link == nil {
 		return
 	}
 	// A CONNECT whose answer was lost may have replaced an expired session with an empty one, which would pass for it.
@@ -82,7 +87,7 @@ func (c *client) connect() {
 		c.abandonSession()
 	}
 	hello := packet.Connect{
-		Version: c.version, ClientID: []byte(c.name), CleanStart: c.fresh || c.expiry == 0, KeepAlive: uint16(c.keepAlive / time.Second),
+		Version: c.version, ClientID: []byte(c.id), CleanStart: c.fresh || c.expiry == 0, KeepAlive: uint16(c.keepAlive / time.Second),
 	}
 	hello.Properties = hello.Properties.
 		WithNumber(packet.SessionExpiry, uint32(min(c.expiry/time.Second, math.MaxUint32))).
@@ -90,6 +95,9 @@ func (c *client) connect() {
 	if c.will = nil; c.hasWill {
 		c.will = w.composeWill(&c.peer)
 		hello.Will = c.will.packet()
+		if c.willDelay > 0 {
+			hello.Will.Properties = hello.Will.Properties.WithNumber(packet.WillDelay, uint32(c.willDelay/time.Second))
+		}
 	}
 	c.out, c.asked = hello.Append(c.out), attempt{w.history.tick(), time.Now()}
 	w.trace("%s connects, clean start %v, will %v", c.name, hello.CleanStart, c.will)
@@ -98,8 +106,11 @@ func (c *client) connect() {
 // disconnect lets virtual time pass before the next CONNECT, so that the broker cannot read the last one after it.
 func (c *client) disconnect() {
 	w := c.world
-	if c.greeted && !c.leaving && c.will != nil {
+	if c.greeted && !c.leaving && c.will != nil && c.willDelay == 0 {
 		c.will.acknowledged = w.history.tick()
+	}
+	if c.will != nil && c.willDelay == longLife {
+		c.putOff = append(c.putOff, c.will)
 	}
 	if c.expiry == 0 {
 		c.inbox.end()
@@ -132,7 +143,8 @@ func (c *client) abandonSession() {
 }
 
 func (c *client) resumption() resumption {
-	return resumption{client: c.name, since: c.held.moment, away: time.Since(c.held.time), expiry: c.expiry, leapt: c.held.moment < c.world.history.leapt}
+	leapt := c.site == c.world.gateway && c.held.moment < c.world.history.leapt
+	return resumption{client: c.name, since: c.held.moment, away: time.Since(c.held.time), expiry: c.expiry, leapt: leapt}
 }
 
 func (c *client) handle(f *packet.Frame) error {
@@ -143,7 +155,7 @@ func (c *client) handle(f *packet.Frame) error {
 		return fmt.Errorf("%s before CONNACK", t)
 	case t == packet.TypePublish:
 		return c.handlePublish(f)
-	case t == packet.TypeSuback:
+	case t == packet.TypeSuback || t == packet.TypeUnsuback:
 		return c.handleSuback(f)
 	case t == packet.TypePingresp:
 		return nil
@@ -172,10 +184,14 @@ func (c *client) handleConnack(f *packet.Frame) error {
 		w.history.endedSessions = append(w.history.endedSessions, r)
 	}
 	if c.expiry > 0 {
-		c.held = c.asked
-		w.clock.stored(c.asked.moment)
+		if c.held = c.asked; c.site == w.gateway {
+			w.clock.stored(c.asked.moment)
+		}
 	}
-	c.greeted, c.fresh = true, false
+	for _, will := range c.putOff {
+		will.cancelled = ack.SessionPresent && will.sent > w.history.leapt
+	}
+	c.greeted, c.fresh, c.putOff = true, false, nil
 	if !ack.SessionPresent {
 		c.inbox.end()
 	}
@@ -193,6 +209,8 @@ func (c *client) pending() string {
 		return "is not connected"
 	case len(c.inbox.filters) > 0 && !c.inbox.subscribed:
 		return "has no SUBACK"
+	case c.inbox.quitting():
+		return "has no UNSUBACK"
 	case len(c.outbox.flights) > 0:
 		return fmt.Sprintf("has %d publishes in flight, from %v", len(c.outbox.flights), c.outbox.flights[0].message)
 	case len(c.agenda)+len(c.owed) > 0:

@@ -48,3 +48,12 @@ func (c *wallClock) stored(after moment) {
 
 // wouldLeap reports whether a broker that started now might count a year that has not passed.
 func (c *wallClock) wouldLeap() bool { return c.current() > c.earliest }
+
+// prepareClock comes before a start of the gateway, and either prevents a leap or notes it.
+func (w *world) prepareClock() {
+	if w.clock.wouldLeap() && !w.leaps {
+		w.clock.set(w.clock.earliest, w.history.tick())
+	} else if w.clock.wouldLeap() {
+		w.history.leapt = w.history.tick()
+	}
+}

@@ -1,5 +1,10 @@
-// Package simulation holds only tests. They run the real broker and its real MQTT bridge on a file system
-// that can lose power, with a network, a wall clock and an upstream that misbehave, in virtual time.
+// Package simulation holds only tests. They run real brokers on file systems that can lose power,
+// with a network, a wall clock and an upstream that misbehave, in virtual time. There are two modes:
+//
+//	mqtt:  clients ─ gateway ─────────── MQTT bridge ─────────── simulated upstream
+//	link:  clients ─ gateway ─ Sluice link ─ hub ─ MQTT bridge ─ simulated upstream
+//
+// In the second the hub has clients and faults of its own, and the gateway may be restored from a copy of its disk, or cloned.
 //
 // One goroutine plays every client and the upstream, and writes what they see into a history. When the
 // faults have stopped and all has drained, checkers that know nothing of the workload judge that history.
@@ -8,9 +13,9 @@
 // goroutines, nor the broker's own randomness, so two runs of a seed are alike but not the same. A run that fails
 // therefore saves a journal of its packets, faults and log lines. It may take many runs to fail again:
 //
-//	go test ./edge/internal/simulation -run TestPowerCuts -seed 17 -cuts 1 -count 20 -failfast
+//	go test ./edge/internal/simulation -run TestPowerCuts/link -seed 17 -cuts 1 -count 20 -failfast
 //
-// `make soak` runs 10,000 cuts.
+// `make soak` runs 10,000 cuts, half in each mode.
 //
 // The disk takes no virtual time. Virtual time stands still while any goroutine waits for a mutex, and Pebble
 // holds mutexes across some syncs, so a sync that slept could sleep for ever. A sync yields the processor

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
 
 // moment orders what the clients see. Zero is never.
@@ -25,10 +26,20 @@ type history struct {
 	// malformed describes what the broker sent that was not MQTT.
 	malformed []string
 	// stalls describe what did not finish, or did not start, although no fault stood in its way.
-	stalls []string
+	stalls    []string
+	leftovers []leftovers
+}
+
+// keyKind is a key's first byte, and for one of the broker's records its first two.
+type keyKind string
+
+// leftovers is what a store holds once nothing should be left.
+type leftovers struct {
+	site   siteName
+	keys   map[keyKind]int
 	starts int
-	// leftovers counts the store's keys by their first byte, once nothing should be left.
-	leftovers map[byte]int
+	// senders are the brokers that it has a Sluice link with.
+	senders, senderStarts int
 }
 
 func (h *history) tick() moment {
@@ -40,13 +51,14 @@ func (h *history) tick() moment {
 type message struct {
 	id        int
 	publisher string
-	topic     string
-	qos       core.QoS
-	retain    bool
+	// from is where it was published, and to where the Sluice link is to take it, if anywhere.
+	from, to siteName
+	topic    string
+	qos      core.QoS
+	retain   bool
 	// payload is empty only to clear a retained value.
-	payload []byte
-	// label is the value of a user property, if the publisher's version has them.
-	label string
+	payload    []byte
+	properties packet.Properties
 	// stuffy is set if the threshold plugin passes it.
 	stuffy   bool
 	lifetime time.Duration // zero for no expiry
@@ -57,6 +69,10 @@ type message struct {
 	acknowledged moment
 	// covered marks QoS 0 that went ahead, on one connection, of a message that was stored and acknowledged.
 	covered bool
+	// forfeit is set if the disk that held it was replaced with an earlier copy.
+	forfeit bool
+	// cancelled marks a will whose client came back to its session within the delay.
+	cancelled bool
 }
 
 func (m *message) String() string {
@@ -81,14 +97,21 @@ const (
 // subscription is one reader's filters, for as long as one session, group or bridge has them.
 type subscription struct {
 	reader  string
+	site    siteName
 	kind    readerKind
 	filters []string
 	qos     core.QoS
 	// onlyStuffy is set behind the threshold plugin.
 	onlyStuffy bool
+	// lanes are those of the bridge that it is behind.
+	lanes lanes
+	// undisturbed is set if it is sent nothing until the faults have stopped, and so nothing that the store holds once comes twice.
+	undisturbed bool
 	// asked is the first SUBSCRIBE, and granted the first SUBACK.
 	asked, granted moment
-	// ended is set if its session was over before the run had drained.
+	// quit is the first UNSUBSCRIBE, and revoked the first UNSUBACK.
+	quit, revoked moment
+	// ended is set if it or its session was over before the run had drained.
 	ended bool
 	// audit marks the subscription that is made after the drain, and so must be sent every retained value.
 	audit      bool
@@ -102,7 +125,9 @@ type delivery struct {
 	topic    string
 	checksum uint32
 	label    string
-	labelled bool // the receiver's version has user properties
+	labelled bool // the receiver's version has properties
+	expires  bool
+	timeLeft time.Duration
 	qos      core.QoS
 	replayed bool
 }

@@ -3,6 +3,8 @@ package simulation
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
@@ -14,6 +16,8 @@ type inbox struct {
 	qos     core.QoS
 	// group is the shared subscription that it is a member of, if any.
 	group *subscription
+	// fickle is set if it may unsubscribe.
+	fickle bool
 	// republished holds the ids of what it has passed on, and is nil if it passes nothing on.
 	republished map[int]bool
 
@@ -34,6 +38,9 @@ func (in *inbox) end() {
 // subscribe asks only until the session has been granted its filters, so that a broker that forgets them is found out.
 func (c *client) subscribe() {
 	in, h := &c.inbox, c.world.history
+	if in.quitting() {
+		c.unsubscribe()
+	}
 	if len(in.filters) == 0 || in.subscribed {
 		return
 	}
@@ -41,7 +48,10 @@ func (c *client) subscribe() {
 	if in.group != nil {
 		in.current, prefix = in.group, "$share/"+in.group.reader+"/"
 	} else if in.current == nil {
-		in.current = &subscription{reader: c.name, filters: in.filters, qos: in.qos, asked: h.tick()}
+		in.current = &subscription{reader: c.name, site: c.site.name, filters: in.filters, qos: in.qos, asked: h.tick()}
+		if w := c.world; c.site == w.hub {
+			in.current.onlyStuffy, in.current.lanes = w.plugin, w.lanes
+		}
 		h.subscriptions = append(h.subscriptions, in.current)
 	}
 	request := packet.Subscribe{Type: packet.TypeSubscribe, ID: 60000}
@@ -57,7 +67,14 @@ func (c *client) handleSuback(f *packet.Frame) error {
 	if err := ack.Decode(c.version, f); err != nil {
 		return err
 	}
+	if ack.Type == packet.TypeUnsuback {
+		return c.handleUnsuback(&ack)
+	}
 	for _, reason := range ack.Reasons {
+		if full := reason == packet.QuotaExceeded || c.version < packet.V5 && reason.Failed(); full && c.world.isSmall(c.site.name) {
+			c.leave(time.Second) // to ask again
+			return nil
+		}
 		if reason != packet.Reason(in.qos) {
 			return fmt.Errorf("SUBACK says %v", reason)
 		}
@@ -66,6 +83,38 @@ func (c *client) handleSuback(f *packet.Frame) error {
 	// A group is sure to last only once it has a member that does.
 	if in.subscribed = true; in.current.granted == 0 && (in.group == nil || c.persistent()) {
 		in.current.granted = c.world.history.tick()
+	}
+	return nil
+}
+
+func (in *inbox) quitting() bool {
+	return in.current != nil && in.current.quit != 0 && in.current.revoked == 0
+}
+
+// quit gives up the filters for the rest of the session.
+func (c *client) quit() {
+	if in := &c.inbox; c.greeted && !c.leaving && in.subscribed && in.current.quit == 0 {
+		in.current.quit, in.current.ended = c.world.history.tick(), true
+		c.unsubscribe()
+	}
+}
+
+func (c *client) unsubscribe() {
+	request := packet.Subscribe{Type: packet.TypeUnsubscribe, ID: 60001}
+	for _, filter := range c.inbox.filters {
+		request.Add(c.version, packet.Filter{Text: []byte(filter)})
+	}
+	c.world.trace("%s unsubscribes", c.name)
+	c.out = request.Append(c.out, c.version)
+}
+
+func (c *client) handleUnsuback(ack *packet.Suback) error {
+	if slices.ContainsFunc(ack.Reasons, packet.Reason.Failed) {
+		return fmt.Errorf("UNSUBACK says %v", ack.Reasons)
+	}
+	if c.inbox.quitting() {
+		c.inbox.current.revoked = c.world.history.tick()
+		c.world.trace("%s is unsubscribed", c.name)
 	}
 	return nil
 }

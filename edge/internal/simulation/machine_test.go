@@ -10,17 +10,17 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// machine is the gateway from one start of the broker to the next: its disk and its network.
+// machine is a site from one start of the broker to the next: its disk and its network.
 // A goroutine cannot be killed, so after a power cut the broker runs on, alone with a disk that nobody will read.
 type machine struct {
 	disk      *vfs.MemFS
 	skipsSync func(file string) bool
 
-	mu       sync.Mutex
-	random   *rand.Rand
-	listener *listener
-	links    []*link
-	// dialled are the bridge's links that the upstream has yet to accept.
+	mu        sync.Mutex
+	random    *rand.Rand
+	listeners map[string]*listener // by address
+	links     []*link
+	// dialled are the bridge's links that the other end has yet to accept.
 	dialled     []*link
 	unreachable bool
 	fault       diskFault
@@ -72,23 +72,24 @@ func (m *machine) powered() bool {
 	return m.remains == nil
 }
 
-func (m *machine) listen(string) (net.Listener, error) {
+func (m *machine) listen(address string) (net.Listener, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.listener = newListener()
-	return m.listener, nil
+	m.listeners[address] = newListener()
+	return m.listeners[address], nil
 }
 
-// connect opens a client's link, or returns nil if nothing listens.
-func (m *machine) connect() *link {
+// connect opens a link to the broker, or returns nil if nothing listens.
+func (m *machine) connect(address string) *link {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.remains != nil || m.listener == nil || len(m.listener.backlog) == cap(m.listener.backlog) {
+	at := m.listeners[address]
+	if m.remains != nil || at == nil || len(at.backlog) == cap(at.backlog) {
 		return nil
 	}
 	l := newLink()
 	m.links = append(m.links, l)
-	m.listener.backlog <- l
+	at.backlog <- l
 	return l
 }
 

@@ -13,7 +13,7 @@ import (
 // socketBytes is how much the broker can write ahead of its peer's reading.
 const socketBytes = 48 << 10
 
-// link is a buffered connection. The broker has it as a net.Conn; the peer's side never blocks.
+// link is a buffered connection. The broker has it as a net.Conn; a simulated peer uses exchange, which never blocks.
 type link struct {
 	mu               sync.Mutex
 	changed          sync.Cond
@@ -63,6 +63,7 @@ func (l *link) Read(p []byte) (int, error) {
 		case l.broken:
 			return 0, syscall.ECONNRESET
 		case !l.dark && l.toBroker.Len() > 0:
+			l.changed.Broadcast() // for give
 			return l.toBroker.Read(p)
 		case !l.dark && l.peerClosed:
 			return 0, io.EOF
@@ -84,6 +85,7 @@ func (l *link) Write(p []byte) (written int, err error) {
 		case room > 0:
 			n, _ := l.toPeer.Write(p[written:min(len(p), written+room)])
 			written += n
+			l.changed.Broadcast() // for take
 		case !l.wait(l.writeDeadline):
 			return written, os.ErrDeadlineExceeded
 		}
@@ -134,6 +136,28 @@ func (l *link) exchange(out, in []byte, most int) (_ []byte, over bool) {
 		l.changed.Broadcast()
 	}
 	return append(in, arrived...), l.toPeer.Len() == 0 && (l.broken || l.brokerDone)
+}
+
+// take waits for the broker to write, and returns up to most bytes. It returns none once nothing more can come.
+func (l *link) take(most int) []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.toPeer.Len() == 0 && !l.broken && !l.brokerDone {
+		l.changed.Wait()
+	}
+	l.changed.Broadcast()
+	return bytes.Clone(l.toPeer.Next(most))
+}
+
+// give waits while the broker is far behind with its reading.
+func (l *link) give(data []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.toBroker.Len() >= socketBytes && !l.broken && !l.brokerClosed {
+		l.changed.Wait()
+	}
+	l.toBroker.Write(data)
+	l.changed.Broadcast()
 }
 
 // unread returns how far the broker is behind its peer.

@@ -12,6 +12,7 @@ import (
 // peer is what a client and the upstream have in common: a link to the broker, and packets going both ways.
 type peer struct {
 	world   *world
+	site    *site
 	name    string
 	version packet.Version
 	// disorderly peers acknowledge in any order.
@@ -89,15 +90,10 @@ func (p *peer) acknowledge() {
 	p.owed = slices.Delete(p.owed, 0, n)
 }
 
-const labelProperty = "label"
-
 func (m *message) packet() *packet.Publish {
-	p := &packet.Publish{Topic: []byte(m.topic), Payload: m.payload, QoS: m.qos, Retain: m.retain}
+	p := &packet.Publish{Topic: []byte(m.topic), Payload: m.payload, QoS: m.qos, Retain: m.retain, Properties: slices.Clone(m.properties)}
 	if m.lifetime > 0 {
 		p.Properties = p.Properties.WithNumber(packet.MessageExpiry, uint32(m.lifetime/time.Second))
-	}
-	if m.label != "" {
-		p.Properties = p.Properties.WithUser([]byte(labelProperty), []byte(m.label))
 	}
 	return p
 }
@@ -118,10 +114,10 @@ func (p *peer) record(s *subscription, publish *packet.Publish) {
 	}
 	d := delivery{
 		at: w.history.tick(), id: claimedID(publish.Payload), topic: string(publish.Topic), checksum: checksum(publish.Payload),
-		labelled: p.version == packet.V5, qos: publish.QoS, replayed: publish.Retain,
+		label: labelOf(publish.Properties), labelled: p.version == packet.V5, qos: publish.QoS, replayed: publish.Retain,
 	}
-	if value, found := publish.Properties.Get(packet.UserProperty); found && string(value.Name) == labelProperty {
-		d.label = string(value.Data)
+	if value, found := publish.Properties.Get(packet.MessageExpiry); found {
+		d.expires, d.timeLeft = true, time.Duration(value.Number)*time.Second
 	}
 	w.trace("%s gets message %d as %d at QoS %d", p.name, d.id, publish.ID, d.qos)
 	s.deliveries = append(s.deliveries, d)

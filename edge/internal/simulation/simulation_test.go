@@ -17,22 +17,29 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	leastCuts = flag.Int("cuts", 300, "run one seed after another until the power has been cut this often")
+	leastCuts = flag.Int("cuts", defaultCuts(), "run one seed after another until the power has been cut this often, half of that in each mode")
 )
 
+func defaultCuts() int {
+	if raceDetector {
+		return 40
+	}
+	return 300
+}
+
 // simulate runs a seed, with its scenario adjusted, and gives the finished world to inspect.
-func simulate(t *testing.T, seed uint64, adjust func(*scenario), inspect func(*testing.T, *world)) {
+func simulate(t *testing.T, mode mode, seed uint64, adjust func(*scenario), inspect func(*testing.T, *world)) {
 	// A goroutine that spins or waits for a mutex stops virtual time, so only real time can tell.
 	watchdog := time.AfterFunc(3*time.Minute, func() {
 		debug.SetTraceback("all")
-		panic(fmt.Sprintf("seed %d is stuck in a loop or on a mutex; %s", seed, howToRepeat(seed)))
+		panic(fmt.Sprintf("seed %d is stuck in a loop or on a mutex; %s", seed, howToRepeat(mode, seed)))
 	})
 	defer watchdog.Stop()
 	// With this, a panic in one of the broker's goroutines names the seed in its traceback.
 	t.Setenv("GODEBUG", "tracebacklabels=1")
 	pprof.Do(t.Context(), pprof.Labels("seed", strconv.FormatUint(seed, 10)), func(context.Context) {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(seed)
+			w := newWorld(mode, seed)
 			adjust(&w.scenario)
 			if err := w.run(); err != nil {
 				t.Errorf("seed %d: %v", seed, err)
@@ -42,8 +49,8 @@ func simulate(t *testing.T, seed uint64, adjust func(*scenario), inspect func(*t
 	})
 }
 
-func howToRepeat(seed uint64) string {
-	return fmt.Sprintf("to try it again: go test ./edge/internal/simulation -run TestPowerCuts -seed %d -cuts 1 -count 20 -failfast", seed)
+func howToRepeat(mode mode, seed uint64) string {
+	return fmt.Sprintf("to try it again: go test ./edge/internal/simulation -run TestPowerCuts/%s -seed %d -cuts 1 -count 20 -failfast", mode, seed)
 }
 
 func describe(breaches map[string][]string) string {
@@ -57,18 +64,24 @@ func describe(breaches map[string][]string) string {
 }
 
 func TestPowerCuts(t *testing.T) {
+	for _, mode := range []mode{mqttMode, linkMode} {
+		t.Run(string(mode), func(t *testing.T) { runSeeds(t, mode) })
+	}
+}
+
+func runSeeds(t *testing.T, mode mode) {
 	var total tally
 	seed, failures := *firstSeed, 0
-	for ; total.cuts < *leastCuts && failures < 10; seed++ {
+	for ; 2*total.cuts < *leastCuts && failures < 10; seed++ {
 		passed := t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
-			simulate(t, seed, func(*scenario) {}, func(t *testing.T, w *world) {
+			simulate(t, mode, seed, func(*scenario) {}, func(t *testing.T, w *world) {
 				total.add(w.tally)
 				if breaches := judge(w.history); len(breaches) > 0 {
 					file, err := w.journal.save(seed)
 					if err != nil {
 						t.Error(err)
 					}
-					t.Errorf("seed %d, %+v\n%severy event is in %s\n%s", seed, w.scenario, describe(breaches), file, howToRepeat(seed))
+					t.Errorf("seed %d, %+v\n%severy event is in %s\n%s", seed, w.scenario, describe(breaches), file, howToRepeat(mode, seed))
 				}
 			})
 		})
@@ -76,11 +89,8 @@ func TestPowerCuts(t *testing.T) {
 			failures++
 		}
 	}
-	fmt.Printf("seeds %d to %d: %d power cuts (%d at a write or sync, %d during start-up), %d clean stops or failed starts, "+
-		"%d disk errors, %d runs that filled their quota; %d messages acknowledged, %d deliveries; %d runs failed\n",
-		*firstSeed, seed-1, total.cuts, total.cutsInWrites, total.cutsStarting, total.stops,
-		total.diskErrors, total.runsFilled, total.acknowledged, total.deliveries, failures)
-	if total.acknowledged == 0 || total.deliveries == 0 {
+	fmt.Printf("%s, seeds %d to %d: %s; %d runs failed\n", mode, *firstSeed, seed-1, total.describe(mode), failures)
+	if total.acknowledged == 0 || total.deliveries == 0 || mode == linkMode && total.up == 0 {
 		t.Error("the workload did nothing")
 	}
 }

@@ -21,7 +21,7 @@ type upstream struct {
 
 func (u *upstream) step() {
 	w := u.world
-	if l := w.gateway.accept(); l != nil {
+	if l := u.site.process.accept(); l != nil {
 		u.disconnect()
 		u.link = l
 	}
@@ -33,7 +33,7 @@ func (u *upstream) step() {
 		return
 	}
 	const mostCommands = 16
-	for u.greeted && u.subscribed && w.stormy && len(u.outbox.flights) < mostCommands && w.chance(u.pace) {
+	for u.greeted && u.subscribed && w.stormy && (w.hub == nil || w.gateway.known) && len(u.outbox.flights) < mostCommands && w.chance(u.pace) {
 		u.outbox.send(&u.peer, w.compose(&u.peer, draft{topic: "cmd/gateway/set", qos: core.AtLeastOnce, size: w.size()}))
 	}
 	u.acknowledge()

@@ -8,115 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
-
-// scenario is what a seed fixes for a whole run. Each run leaves some features out,
-// because a fault that needs a quiet corner never shows when everything happens at once.
-type scenario struct {
-	plugin     bool
-	smallQuota bool
-	// hoarding keeps the client that republishes away until the calm, so that it is its backlog that fills the store.
-	hoarding   bool
-	diskFaults bool
-	linkFaults bool
-	clockSteps bool
-	// leaps lets a start find the date a year on.
-	leaps bool
-	// large is the chance in a thousand of a payload that is stored in chunks.
-	large int
-	cuts  int
-	// skipsSync, if not nil, names the files whose syncs are to do nothing.
-	skipsSync func(file string) bool
-}
-
-func (w *world) chance(percent int) bool { return w.random.IntN(100) < percent }
-
-func (w *world) between(least, most time.Duration) time.Duration {
-	return least + time.Duration(w.random.Int64N(int64(most-least)))
-}
-
-func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
-
-func (w *world) drawScenario() scenario {
-	s := scenario{
-		plugin: w.chance(40), smallQuota: w.chance(15), diskFaults: w.chance(30), linkFaults: w.chance(70), clockSteps: w.chance(50),
-		large: pick(w, 0, 2, 10), cuts: 10 + w.random.IntN(21),
-	}
-	// After a leap, a store that is short of room may end any absent session.
-	s.leaps = s.clockSteps && !s.smallQuota && !s.diskFaults && w.chance(30)
-	if s.smallQuota {
-		s.large, s.hoarding = 100, w.chance(50)
-	}
-	return s
-}
-
-// cast makes the upstream and the clients.
-func (w *world) cast() {
-	feed := &subscription{
-		reader: "the upstream", kind: bridgeReader, filters: []string{"site/#"}, qos: core.AtLeastOnce,
-		onlyStuffy: w.plugin, granted: w.history.tick(),
-	}
-	w.history.subscriptions = append(w.history.subscriptions, feed)
-	w.upstream = &upstream{peer: w.newPeer("the upstream"), window: pick(w, 4, 32, 1000), pace: pick(w, 0, 10, 30), feed: feed}
-
-	for i := range 1 + w.random.IntN(4) {
-		c := w.addClient("sensor", i, pick(w, core.Forever, core.Forever, longLife, 0))
-		c.pace, c.hasWill = pick(w, 5, 15, 30), w.chance(50)
-	}
-	for i := range w.random.IntN(5) {
-		c := w.addClient("reader", i, pick(w, core.Forever, core.Forever, longLife, shortLife, 0))
-		c.inbox.qos = pick(w, core.AtMostOnce, core.AtLeastOnce, core.AtLeastOnce, core.ExactlyOnce, core.ExactlyOnce)
-		c.inbox.filters = pick(w, []string{"site/#", "cmd/#"}, []string{"site/#", "site/+/a"}, []string{"+/+/a", "site/+/will"}, []string{"local/#"})
-	}
-	if w.chance(50) {
-		c := w.addClient("browser", 0, 0)
-		c.inbox.filters, c.inbox.qos = []string{"state/#"}, pick(w, core.AtMostOnce, core.AtLeastOnce, core.ExactlyOnce)
-	}
-	if w.chance(50) || w.smallQuota {
-		c := w.addClient("relay", 0, core.Forever)
-		c.inbox.filters, c.inbox.qos, c.inbox.republished = []string{"cmd/#", "site/sensor-0/#"}, w.reliableQoS(), map[int]bool{}
-	}
-	if w.chance(50) {
-		w.castGroup()
-	}
-}
-
-func (w *world) castGroup() {
-	group := &subscription{reader: "workers", kind: sharedGroup, filters: []string{"site/#"}, qos: w.reliableQoS()}
-	w.history.subscriptions = append(w.history.subscriptions, group)
-	for i := range 2 + w.random.IntN(2) {
-		expiry := core.Forever
-		// A QoS 2 delivery dies with its session, so only a QoS 1 group can promise anything with such a member.
-		if i > 0 && group.qos == core.AtLeastOnce && w.chance(50) {
-			expiry = 0
-		}
-		c := w.addClient("worker", i, expiry)
-		c.inbox.filters, c.inbox.qos, c.inbox.group = group.filters, group.qos, group
-	}
-}
-
-func (w *world) newPeer(name string) peer {
-	return peer{world: w, name: name, version: pick(w, packet.V5, packet.V5, packet.V311), disorderly: w.chance(40)}
-}
-
-func (w *world) addClient(role string, number int, expiry time.Duration) *client {
-	c := &client{
-		peer: w.newPeer(fmt.Sprintf("%s-%d", role, number)), expiry: expiry, inbox: inbox{unreleased: map[uint16]int{}},
-		window: pick(w, 1, 8, 32, 32), keepAlive: pick(w, 0, 10*time.Second),
-	}
-	if expiry != 0 && expiry != core.Forever {
-		c.version = packet.V5
-	}
-	w.clients = append(w.clients, c)
-	w.trace("%s speaks %v, with expiry %v and window %d", c.name, c.version, expiry, c.window)
-	return c
-}
-
-func (w *world) reliableQoS() core.QoS { return pick(w, core.AtLeastOnce, core.ExactlyOnce) }
 
 // draft is a message that has yet to be sent.
 type draft struct {
@@ -129,22 +24,34 @@ type draft struct {
 func isForwarded(name string) bool  { return strings.HasPrefix(name, "site/") }
 func isStateTopic(name string) bool { return strings.HasPrefix(name, "state/") }
 
-// readings returns a sensor's next burst.
-func (w *world) readings(c *client) []draft {
+// burst returns what a sensor or a commander publishes next.
+func (w *world) burst(c *client) []draft {
 	burst := make([]draft, pick(w, 1, 1, 1, 2, 3, 5, 24))
 	for i := range burst {
 		d := draft{qos: pick(w, core.AtMostOnce, core.AtLeastOnce, core.AtLeastOnce, core.ExactlyOnce), size: w.size()}
+		if w.mode == linkMode && w.chance(40) {
+			d.qos = core.ExactlyOnce
+		}
 		switch {
+		case c.site == w.hub:
+			to := pick(w, w.sites...)
+			if to == w.hub {
+				to = w.gateway
+			}
+			if !to.known {
+				return burst[:i]
+			}
+			d.topic = "cmd/" + string(to.name) + pick(w, "/a", "/b")
 		case i > 0 && w.chance(60):
 			d.topic, d.qos, d.retain = burst[i-1].topic, burst[i-1].qos, burst[i-1].retain
-		case w.chance(10):
+		case w.chance(10) && w.copyUse == noCopy:
 			// One QoS to a topic: QoS 1 that is sent again rightly replaces a later value at QoS 2, which is not.
 			d.qos, d.retain, d.clear = w.reliableQoS(), true, w.chance(15)
 			d.topic = fmt.Sprintf("state/%s/%d/%d", c.name, d.qos, w.random.IntN(6))
 		default:
 			d.topic = pick(w, "site/", "site/", "site/", "local/") + c.name + pick(w, "/a", "/b")
 		}
-		if d.retain && w.smallQuota {
+		if d.retain && (w.smallQuota || w.smallHub) {
 			d.size = min(d.size, 2000) // retained values never drain, so they must not fill the store
 		}
 		burst[i] = d
@@ -182,6 +89,7 @@ const (
 func (w *world) compose(from *peer, d draft) *message {
 	h := w.history
 	m := &message{id: len(h.messages), publisher: from.name, topic: d.topic, qos: d.qos, retain: d.retain, sent: h.tick()}
+	m.from, m.to = from.site.name, w.destination(from.site.name, d.topic)
 	h.messages = append(h.messages, m)
 	if d.clear {
 		return m
@@ -193,7 +101,7 @@ func (w *world) compose(from *peer, d draft) *message {
 	}
 	m.payload = append(m.payload, '}')
 	if from.version == packet.V5 && w.chance(30) {
-		m.label = strconv.Itoa(m.id)
+		m.properties = w.drawProperties(m.id)
 	}
 	if from.version == packet.V5 && !m.retain {
 		m.lifetime = pick(w, 0, 0, 0, 0, 0, longLife, longLife, shortLife)

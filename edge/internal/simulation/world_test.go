@@ -4,80 +4,86 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/sluicemq/sluice/edge/config"
 )
 
-// world is one run. All of it but the gateway's machine, the clock's offset and the journal belongs to one goroutine.
+// world is one run. All of it but the machines, the wires, the clock's offset and the journal belongs to one goroutine.
 type world struct {
 	scenario
-	config config.Config
 	seed   uint64
 	source *rand.PCG
 	random *rand.Rand
-	// turns counts from the last start.
+	// turns counts from the gateway's last start.
 	turns   int
 	history *history
 	journal *journal
 	clock   wallClock
 	tally   tally
+	// mishaps counts those that have struck a wire.
+	mishaps atomic.Int64
 
-	gateway  *gateway
-	gateways []*gateway
-	upstream *upstream
-	clients  []*client
+	// sites has the gateway, and over the Sluice link the hub and perhaps a clone.
+	sites        []*site
+	gateway, hub *site
+	snapshot     *snapshot
+	upstream     *upstream
+	clients      []*client
+	actors       []interface{ step() }
 
 	// stormy is set while there are faults and new messages.
 	stormy bool
-	// These outlast a power cut.
-	outage bool
-	fault  diskFault
 	// lastProgress is when a message was last delivered or acknowledged.
 	lastProgress time.Time
 }
 
-// tally is how much a run has really done.
-type tally struct {
-	cuts, cutsStarting, cutsInWrites, stops int
-	acknowledged, deliveries                int
-	diskErrors, runsFilled                  int
-}
-
-func (t *tally) add(more tally) {
-	t.cuts += more.cuts
-	t.cutsStarting += more.cutsStarting
-	t.cutsInWrites += more.cutsInWrites
-	t.stops += more.stops
-	t.acknowledged += more.acknowledged
-	t.deliveries += more.deliveries
-	t.diskErrors += more.diskErrors
-	t.runsFilled += more.runsFilled
-}
-
-func newWorld(seed uint64) *world {
+func newWorld(mode mode, seed uint64) *world {
 	source := rand.NewPCG(seed, 0)
 	w := &world{seed: seed, source: source, random: rand.New(source), history: &history{}, journal: &journal{began: time.Now()}}
-	w.scenario = w.drawScenario()
+	w.scenario = w.drawScenario(mode)
 	return w
 }
 
 // run fills in the history. It must be called in a synctest bubble.
 func (w *world) run() (err error) {
-	if w.config, err = w.settings(); err != nil {
-		return err
-	}
-	w.history.roomy = !w.smallQuota && !w.diskFaults
+	w.history.roomy = !w.smallQuota && !w.smallHub && !w.diskFaults
 	w.clock.earliest = rightTime + year
 	w.clock.set(rightTime, w.history.tick())
-	w.cast()
-	if disk, ok := w.storm(vfs.NewCrashableMem()); ok && w.calm(disk) {
-		w.history.leftovers, err = countKeys(w.gateway.disk, w.config.DataDir)
+	if w.gateway = w.addSite(gatewayName, vfs.NewCrashableMem()); w.mode == linkMode {
+		w.hub = w.addSite(hubName, vfs.NewCrashableMem())
+	}
+	if w.cast(); w.hub != nil {
+		w.hub.outage = w.archive
+		w.hub.boot(0)
+	}
+	if w.storm() && w.calm() {
+		err = w.weigh()
 	}
 	w.finish()
 	return err
+}
+
+// weigh records what is left in the stopped brokers' stores.
+func (w *world) weigh() error {
+	for _, s := range w.sites {
+		keys, err := countKeys(s.disk)
+		if err != nil {
+			return err
+		}
+		left := leftovers{site: s.name, keys: keys, starts: len(s.processes)}
+		if s.name == cloneName {
+			left.starts += len(w.gateway.processes)
+		}
+		for _, other := range w.sites {
+			if other != s && (s == w.hub || other == w.hub) {
+				left.senders, left.senderStarts = left.senders+1, left.senderStarts+len(other.processes)
+			}
+		}
+		w.history.leftovers = append(w.history.leftovers, left)
+	}
+	return nil
 }
 
 // reseed ties the next choices to a place in the run, so that one choice more or less does not change all that follow.
@@ -85,18 +91,14 @@ func (w *world) reseed(start, turn, actor int) {
 	w.source.Seed(w.seed, uint64(start)<<40|uint64(turn)<<8|uint64(actor))
 }
 
-// act lets every peer take a step.
+// act lets every peer and site take a step.
 func (w *world) act() {
 	w.turns++
-	for _, i := range w.random.Perm(len(w.clients) + 1) {
-		w.reseed(w.history.starts, w.turns, 1+i)
-		if i == len(w.clients) {
-			w.upstream.step()
-		} else {
-			w.clients[i].step()
-		}
+	for _, i := range w.random.Perm(len(w.actors)) {
+		w.reseed(len(w.gateway.processes), w.turns, 1+i)
+		w.actors[i].step()
 	}
-	w.reseed(w.history.starts, w.turns, 0)
+	w.reseed(len(w.gateway.processes), w.turns, 0)
 }
 
 // turn acts, and then either waits until the broker is idle or comes back while it is still at work.
@@ -114,27 +116,27 @@ func (w *world) progressed() { w.lastProgress = time.Now() }
 
 func (w *world) stalled(format string, args ...any) {
 	w.history.stalls = append(w.history.stalls, fmt.Sprintf(format, args...))
-	w.trace("stalled, with this on the disk:\n%v", w.gateway.disk)
+	for _, s := range w.sites {
+		w.trace("stalled, with this on the %s's disk:\n%v", s.name, s.disk)
+	}
 }
 
 // finish stops every broker, and counts.
 func (w *world) finish() {
-	for i, g := range w.gateways {
-		g.change(func() { g.fault = diskFault{} })
-		g.askToStop()
-		for began := time.Now(); !g.exited.Load() && time.Since(began) < patience; {
-			time.Sleep(time.Second)
+	for _, s := range w.sites {
+		filled := false
+		for i, p := range s.processes {
+			if !p.end() {
+				w.stalled("start %d of the %s does not stop", i+1, s.name)
+				continue
+			}
+			w.tally.diskErrors, filled = w.tally.diskErrors+p.diskErrors, filled || p.filled
 		}
-		if !g.exited.Load() {
-			w.stalled("the broker of start %d does not stop", i+1)
-			continue
-		}
-		if w.tally.diskErrors += g.diskErrors; g.filled && w.smallQuota {
-			w.tally.runsFilled = 1
-		}
+		w.tally.storesFilled += count(filled && w.isSmall(s.name))
 	}
 	// A socket's last write may outlive the broker by a moment.
 	time.Sleep(time.Minute)
+	w.tally.mishaps = int(w.mishaps.Load())
 	for _, m := range w.history.messages {
 		if m.acknowledged != 0 {
 			w.tally.acknowledged++
@@ -142,5 +144,11 @@ func (w *world) finish() {
 	}
 	for _, s := range w.history.subscriptions {
 		w.tally.deliveries += len(s.deliveries)
+		for _, d := range s.deliveries {
+			if m := w.history.messageOf(d); m != nil && m.from != s.site {
+				w.tally.up += count(s.site == hubName)
+				w.tally.down += count(s.site != hubName)
+			}
+		}
 	}
 }

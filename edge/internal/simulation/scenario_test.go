@@ -1,0 +1,78 @@
+package simulation
+
+import (
+	"time"
+
+	"github.com/sluicemq/sluice/core"
+)
+
+// mode is what the gateway's bridge speaks.
+type mode string
+
+const (
+	// mqttMode connects the gateway to the simulated upstream.
+	mqttMode mode = "mqtt"
+	// linkMode puts a real hub between the two, which the gateway reaches over the Sluice link.
+	linkMode mode = "link"
+)
+
+// scenario is what a seed fixes for a whole run. Each run leaves some features out,
+// because a fault that needs a quiet corner never shows when everything happens at once.
+type scenario struct {
+	mode       mode
+	plugin     bool
+	lanes      lanes
+	lingers    bool
+	smallQuota bool
+	// hoarding keeps the client that republishes away until the calm, so that it is its backlog that fills the store.
+	hoarding   bool
+	diskFaults bool
+	linkFaults bool
+	clockSteps bool
+	// leaps lets a start find the date a year on.
+	leaps bool
+	// large is the chance in a thousand of a payload that is stored in chunks.
+	large int
+	cuts  int
+	// skipsSync, if not nil, names the files whose syncs are to do nothing, at the site next to the upstream.
+	skipsSync func(file string) bool
+
+	// The rest is for linkMode.
+	smallHub bool
+	// archive keeps the upstream away until the calm, when it is sent each message of any QoS as often as the hub has stored it.
+	archive bool
+	// mirrorsState forwards the retained topics too.
+	mirrorsState bool
+	copyUse      copyUse
+}
+
+func (w *world) chance(percent int) bool { return w.random.IntN(100) < percent }
+
+func (w *world) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(w.random.Int64N(int64(most-least)))
+}
+
+func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
+
+func (w *world) reliableQoS() core.QoS { return pick(w, core.AtLeastOnce, core.ExactlyOnce) }
+
+func (w *world) drawScenario(mode mode) scenario {
+	s := scenario{
+		mode: mode, plugin: w.chance(40), smallQuota: w.chance(15), diskFaults: w.chance(30), linkFaults: w.chance(70), clockSteps: w.chance(50),
+		large: pick(w, 0, 2, 10), cuts: 10 + w.random.IntN(21),
+		lanes: lanes{sorted: w.chance(30), liveFirst: w.chance(20)}, lingers: w.chance(15),
+	}
+	if mode == linkMode {
+		s.smallHub, s.archive, s.copyUse = w.chance(15), w.chance(50), pick(w, noCopy, noCopy, restore, clone)
+		// The plugin would stop the clearing of a retained value.
+		s.mirrorsState = !s.plugin && s.copyUse == noCopy
+		// The clock cannot tell which dates are on a copy of the disk.
+		s.clockSteps = s.clockSteps && s.copyUse == noCopy
+	}
+	// After a leap, a store that is short of room may end any absent session.
+	s.leaps = s.clockSteps && !s.smallQuota && !s.diskFaults && w.chance(30)
+	if s.smallQuota || s.smallHub {
+		s.large, s.hoarding = 100, s.smallQuota && w.chance(50)
+	}
+	return s
+}

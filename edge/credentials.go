@@ -35,12 +35,7 @@ func readText(file config.Reference) ([]byte, error) {
 func readPassword(login *config.Login) (string, error) {
 	switch file, variable := login.PasswordFile, login.PasswordEnv; {
 	case file.Name != "":
-		text, err := readText(file)
-		password := strings.TrimRight(string(text), "\r\n")
-		if err == nil && (password == "" || len(password) > math.MaxUint16 || strings.ContainsAny(password, "\r\n\x00")) {
-			err = fmt.Errorf("%s: %s is not one line of text; put the password in it and nothing else", file.Where, file.Name)
-		}
-		return password, err
+		return readPasswordFile(file)
 	case variable.Name != "":
 		password := os.Getenv(variable.Name)
 		// The name is not quoted, since it may be the password under the wrong key.
@@ -50,6 +45,21 @@ func readPassword(login *config.Login) (string, error) {
 		return password, nil
 	}
 	return login.Password, nil
+}
+
+func readPasswordFile(file config.Reference) (string, error) {
+	text, err := readText(file)
+	line, rest, _ := strings.Cut(string(text), "\n")
+	switch password := strings.TrimRight(line, "\r"); {
+	case err != nil:
+		return "", err
+	case password == "" || len(password) > math.MaxUint16 || strings.ContainsAny(password, "\r\x00") || strings.TrimSpace(rest) != "":
+		return "", fmt.Errorf("%s: %s is not one line of text; put the password in it and nothing else", file.Where, file.Name)
+	case password != strings.TrimSpace(password):
+		return "", fmt.Errorf("%s: %s has a space before or after the password; remove it or, if it belongs there, use password_env", file.Where, file.Name)
+	default:
+		return password, nil
+	}
 }
 
 // tlsFiles keeps a TLS configuration in step with the files that it is made from. It is safe for concurrent use.

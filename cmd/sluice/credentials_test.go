@@ -12,7 +12,7 @@ import (
 
 func TestPasswordsFromAFileAndTheEnvironmentOpenMosquitto(t *testing.T) {
 	t.Parallel()
-	const password, variable = " hunter2 é", "SLUICE_TEST_PASSWORD"
+	const password, variable = "hunter2 é", "SLUICE_TEST_PASSWORD"
 	users := rig.WriteFile(t, "users", "")
 	must(t, exec.Command(rig.Need(t, "mosquitto_passwd", "mosquitto"), "-b", users, "me", password).Run())
 	central := rig.StartGuardedMosquitto(t, "password_file "+users)
@@ -20,9 +20,9 @@ func TestPasswordsFromAFileAndTheEnvironmentOpenMosquitto(t *testing.T) {
 	for _, c := range []struct{ setting, outcome string }{
 		{inFile(password), "bridge connected"},
 		{inFile(password + "\n"), "bridge connected"},
-		{inFile("\ufeff" + password + "\r\n"), "bridge connected"},
+		{inFile("\ufeff" + password + "\r\n \r\n"), "bridge connected"},
 		{"password_env = '" + variable + "'", "bridge connected"},
-		{inFile(password + " \n"), "refused the connection"},
+		{inFile(password + "x\n"), "refused the connection"},
 	} {
 		g := newGateway(t, bridgeAt("username = 'me'\n"+c.setting, "mqtt://"+central.GuardedAddr))
 		cmd := g.command("--log-level", "debug")
@@ -57,6 +57,7 @@ func TestCheckNamesTheLineOfAnUnusableCredential(t *testing.T) {
 		},
 		"empty password": {login("\n"), `:9: bridge "central": password_file: `, "not one line", true},
 		"two lines":      {login("me\nhunter2\n"), `:9: bridge "central": password_file: `, "not one line", true},
+		"stray space":    {login("hunter2 \r\n"), `:9: bridge "central": password_file: `, "a space before or after", true},
 		"unset variable": {bridgeAt("password_env = 'hunter2'\nusername = 'me'", url), `:9: bridge "central": password_env: `, "unset", true},
 		"hub's authority": {
 			"listen.link = '127.0.0.1:0'\n[link]\nclient_ca_file = 'absent.pem'\n" + showing(own), `:6: [link]: client_ca_file: `, "absent.pem", true,

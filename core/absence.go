@@ -63,10 +63,10 @@ func (b *Broker) settle(name string, r *sessionRecord, durable bool, o *owned) T
 	}
 	// A will is published in the commit that forgets it, so a crash neither loses nor repeats it.
 	m := will.Message
-	if m.Time = now; will.Lifetime > 0 {
+	if will.Lifetime > 0 {
 		m.Expires = now.Add(will.Lifetime)
 	}
-	return b.publish(r.Reader, []Message{m}, unconditional, &change).ticket
+	return b.publishUnattended(r.Reader, m, &change)
 }
 
 // removeSession unsubscribes a session, and adds the end of all that it owns to change.

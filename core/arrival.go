@@ -3,8 +3,10 @@ package core
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/binary"
 	"slices"
+	"time"
 )
 
 // Exactly-once delivery between brokers rests on two records, which commit with the messages.
@@ -101,6 +103,24 @@ type place struct {
 // Accept is Publish for messages from another broker, each with an origin, of which it takes none twice.
 // One without a topic is only counted as taken. The store's reserve is open only to a feed from the settings.
 func (f *Feed) Accept(messages []Message, from *Arrival, w Waker) (taken int, ticket Ticket, err error) {
+	taken, ticket, withheld, err := f.store(messages, from, w)
+	if len(withheld) == 0 {
+		return taken, ticket, err
+	}
+	// Offers wait for the sync: after a crash before it the sender repeats the messages, and they would be offered twice.
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if AwaitSync(ctx, f.broker.store, ticket) {
+		f.broker.offer(f.Inbox, withheld)
+	} else {
+		f.CountDrop(DropNoRoom, len(withheld))
+	}
+	return taken, ticket, err
+}
+
+// store also returns the new messages, if any of them is still to be offered to a client.
+func (f *Feed) store(messages []Message, from *Arrival, w Waker) (taken int, ticket Ticket, withheld []Message, err error) {
 	b := f.broker
 	b.arriving.Lock()
 	defer b.arriving.Unlock()
@@ -108,19 +128,26 @@ func (f *Feed) Accept(messages []Message, from *Arrival, w Waker) (taken int, ti
 	*a = arrivals{broker: b, arrival: from, fresh: a.fresh[:0], places: a.places[:0], ticket: a.ticket}
 	defer func() { clear(a.fresh) }()
 	if err := a.sift(messages); err != nil {
-		return 0, 0, err
+		return 0, 0, nil, err
 	}
 	e := reserved
 	if f.isGuest() {
 		e = ordinary
 	}
 	done := b.publishNoting(f.Inbox, a.fresh, e, nil, a)
-	a.ticket = max(a.ticket, done.ticket)
-	if done.obstacle == nil {
-		return len(messages), a.ticket, nil
+	taken, a.ticket = len(messages), max(a.ticket, done.ticket)
+	if done.obstacle != nil {
+		b.await(&done, w)
+		taken = a.places[done.taken].index
 	}
-	b.await(&done, w)
-	return a.places[done.taken].index, a.ticket, nil
+	switch {
+	case !done.withheld:
+	case len(a.fresh) == len(messages):
+		withheld = messages[:taken]
+	default:
+		withheld = slices.Clone(a.fresh[:done.taken])
+	}
+	return taken, a.ticket, withheld, nil
 }
 
 // sift finds the messages that are new.

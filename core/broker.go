@@ -40,6 +40,8 @@ type Broker struct {
 	drops    dropCounts
 	rejected atomic.Int64
 	stopped  atomic.Bool
+	// unattendedBytes counts the wills stored since the reserve was spent.
+	unattendedBytes atomic.Int64
 
 	// background is held while the caretaker reads the store.
 	background sync.Mutex

@@ -171,7 +171,7 @@ func (s *Session) deliverOwn(b *batch) (progress bool, err error) {
 			c.answered, c.next, progress = slices.Delete(c.answered, at, at+1), e.Seq+1, true
 			continue
 		}
-		f := c.inheritedFlight(e.Seq)
+		f := s.inheritedFlight(e.Seq, &b.change)
 		if f == nil && c.flights.spare() == 0 {
 			break
 		}
@@ -205,7 +205,8 @@ func (s *Session) deliverOwn(b *batch) (progress bool, err error) {
 
 // inheritedFlight returns the flight that an earlier connection began for a message, or nil.
 // Messages come in order, so a flight that has been passed over has lost its message.
-func (c *consumer) inheritedFlight(seq Seq) *flight {
+func (s *Session) inheritedFlight(seq Seq, change *Change) *flight {
+	c := &s.consumer
 	for ; len(c.inherited) > 0; c.inherited = c.inherited[1:] {
 		switch f := c.flights.find(c.inherited[0]); {
 		case f == nil || f.state != flightWaiting:
@@ -215,7 +216,7 @@ func (c *consumer) inheritedFlight(seq Seq) *flight {
 			c.inherited = c.inherited[1:]
 			return f
 		default:
-			c.flights.remove(f)
+			s.finish(f, change)
 		}
 	}
 	return nil

@@ -33,6 +33,7 @@ type DropKey struct {
 const (
 	OwnerAbsent   = "(absent sessions)"
 	OwnerRetained = "(retained messages)"
+	OwnerWills    = "(wills)"
 	OwnerOthers   = "(others)"
 )
 

@@ -77,12 +77,10 @@ func (f *Feed) Leave(farewell *Message) {
 	if farewell == nil || f.broker.stopped.Load() {
 		return
 	}
-	m := *farewell
-	m.Time = f.broker.clock.Now()
 	f.broker.routing.RLock()
 	gone := record(prefixFeed+f.name, &feedRecord{Guest: true, Filters: f.filters})
 	f.broker.routing.RUnlock()
-	f.broker.publish(f.Inbox, []Message{m}, unconditional, &Change{Records: []Record{gone}})
+	f.broker.publishUnattended(f.Inbox, *farewell, &Change{Records: []Record{gone}})
 }
 
 // Replay gives the feed the retained messages that a filter selects, a page at a time.

@@ -133,6 +133,20 @@ const (
 	unstorable
 )
 
+// publishUnattended publishes a message that nobody is left to wait for, such as a will. It is stored even when the
+// reserve is spent, but only up to a point, or a client that comes and goes could fill the disk. Past that it is sent as QoS 0.
+func (b *Broker) publishUnattended(from ReaderID, m Message, along *Change) Ticket {
+	const mostBytes, overhead = 1 << 20, 64
+	e := unconditional
+	if m.Time = b.clock.Now(); b.store.Room() < Exhausted {
+		b.unattendedBytes.Store(0)
+	} else if b.unattendedBytes.Add(int64(m.Size()+overhead)) > mostBytes {
+		b.CountDrop(OwnerWills, DropNoRoom, 1)
+		m.QoS, e = AtMostOnce, unstorable
+	}
+	return b.publish(from, []Message{m}, e, along).ticket
+}
+
 // obstacle returns the limit, other than a single reader's, that keeps a message from being stored, or nil.
 func (b *Broker) obstacle(p *publication, m *Message, readers []ReaderID, durable bool) *watch {
 	room, stays := p.room, durable || m.Retain && len(m.Payload) > 0

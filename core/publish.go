@@ -38,6 +38,8 @@ type outcome struct {
 	// ticket is the commit that acknowledging them has to wait for.
 	ticket Ticket
 	stored bool
+	// withheld is set if arrivals are still to be offered.
+	withheld bool
 }
 
 // publish routes messages in order, for as long as room allows storing them. The records
@@ -46,7 +48,8 @@ func (b *Broker) publish(from ReaderID, messages []Message, e entitlement, along
 	return b.publishNoting(from, messages, e, along, nil)
 }
 
-// publishNoting also has arrivals, if not nil, note with each change how many messages have been taken.
+// publishNoting also has arrivals, if not nil, note with each change how many messages
+// have been taken. Then it offers them to nobody.
 func (b *Broker) publishNoting(from ReaderID, messages []Message, e entitlement, along *Change, arrivals *arrivals) outcome {
 	p := b.publications.Get().(*publication)
 	defer b.publications.Put(p)
@@ -63,10 +66,30 @@ func (b *Broker) publishNoting(from ReaderID, messages []Message, e entitlement,
 		rest = rest[len(run):]
 	}
 	b.flush(p)
+	p.forgetOffers()
+	return p.outcome
+}
+
+// offer makes the offers that publishNoting has withheld.
+func (b *Broker) offer(from ReaderID, messages []Message) {
+	p := b.publications.Get().(*publication)
+	defer b.publications.Put(p)
+	p.arrivals = nil
+	b.routing.RLock()
+	defer b.routing.RUnlock()
+	for len(messages) > 0 {
+		run := messages[:runLength(messages)]
+		b.sortOut(p, from, run)
+		p.makeOffers(run)
+		messages, p.readers = messages[len(run):], p.readers[:0]
+	}
+	p.forgetOffers()
+}
+
+func (p *publication) forgetOffers() {
 	p.run.reset(nil)
 	p.single.reset(nil)
 	clear(p.offers)
-	return p.outcome
 }
 
 // runLength returns how many leading messages go the same way. A retained message goes alone.
@@ -107,6 +130,15 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 	}
 
 	b.CountDrop(OwnerAbsent, DropAbsent, absent*len(run))
+	if p.arrivals == nil {
+		p.makeOffers(run)
+	} else {
+		p.withheld = p.withheld || len(p.offers) > 0
+	}
+	return true
+}
+
+func (p *publication) makeOffers(run []Message) {
 	p.run.reset(run)
 	for _, o := range p.offers {
 		if o.only == nil {
@@ -116,7 +148,6 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 		p.single.reset(o.only)
 		o.session.offer(&p.single, o.grant)
 	}
-	return true
 }
 
 // admitRun returns the readers that a run may be stored for, and whether it may be retained.

@@ -125,7 +125,7 @@ func BenchmarkAlarmBehindAMillion(b *testing.B) {
 // The gateways are the bridges of one more process, each with its own link and its own devices' messages.
 func BenchmarkAThousandGateways(b *testing.B) {
 	const gateways, each, hubMiB = 1000, 2000, 1024
-	hub := startBrokerWith(b, hubMiB, "listen.link = '127.0.0.1:0'")
+	hub := startBrokerWith(b, hubMiB, "listen.link = '127.0.0.1:0'\nlimits.message_size = '8MiB'")
 	reader := hub.subscriber("reader", "site/#", 1, false)
 	link := startSlowLink(b, hub.linkAddr, 1<<30, 0)
 	settings := "bridge = ["

@@ -146,8 +146,13 @@ func (f *Feed) Drops() map[DropReason]int64 {
 // Publish routes messages from the feed's owner, with their times set. It returns how many were taken,
 // which may be acknowledged once the ticket is synced; w is woken when there may be room for the rest.
 // They may use the store's reserve, so that commands still arrive at a gateway whose own backlog has filled it.
-func (f *Feed) Publish(messages []Message, w Waker) (taken int, ticket Ticket) {
-	done := f.broker.publish(f.Inbox, messages, reserved, nil)
+// Any records commit with the first message, if that is taken.
+func (f *Feed) Publish(messages []Message, w Waker, records ...Record) (taken int, ticket Ticket) {
+	var along *Change
+	if len(records) > 0 {
+		along = &Change{Records: records}
+	}
+	done := f.broker.publish(f.Inbox, messages, reserved, along)
 	if done.obstacle != nil {
 		f.broker.await(&done, w)
 	}
@@ -156,6 +161,5 @@ func (f *Feed) Publish(messages []Message, w Waker) (taken int, ticket Ticket) {
 
 // Announce publishes a small message about the feed itself, however full the store is.
 func (f *Feed) Announce(m Message) {
-	m.Time = f.broker.clock.Now()
-	f.broker.publish(f.Inbox, []Message{m}, unconditional, nil)
+	f.broker.publishUnattended(f.Inbox, m, nil)
 }

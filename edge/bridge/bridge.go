@@ -98,7 +98,7 @@ func newBridge(broker *core.Broker, options *Options) (*Bridge, *forwarder) {
 	b := &Bridge{options: *options, logger: options.Logger, store: broker.Store(), budget: broker.Budget(), feed: options.Feed}
 	b.aside = OpenAside(b.store, b.feed.Name())
 	f := &forwarder{bridge: b, wake: core.NewSignal()}
-	f.inlet = &Inlet{bridge: b, room: core.NewSignal(), link: f.wake}
+	f.inlet = &Inlet{bridge: b, forwarder: f, room: core.NewSignal(), link: f.wake}
 	return b, f
 }
 

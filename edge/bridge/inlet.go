@@ -13,6 +13,7 @@ import (
 // Topics given to it are the upstream's.
 type Inlet struct {
 	bridge      *Bridge
+	forwarder   *forwarder
 	room        core.Signal
 	link        core.Waker
 	mayHaveRoom atomic.Bool
@@ -47,6 +48,11 @@ func (in *Inlet) awaitDisk(ctx context.Context) bool {
 
 // Publish reports whether a message was taken. It may be acknowledged upstream once Synced says so of the ticket.
 func (in *Inlet) Publish(ctx context.Context, m core.Message) (taken bool, ticket core.Ticket) {
+	return in.PublishWith(ctx, m)
+}
+
+// PublishWith is Publish, and saves records in the same commit if the message is taken and wanted.
+func (in *Inlet) PublishWith(ctx context.Context, m core.Message, records ...core.Record) (taken bool, ticket core.Ticket) {
 	if !in.localise(&m) {
 		return true, 0
 	}
@@ -56,7 +62,7 @@ func (in *Inlet) Publish(ctx context.Context, m core.Message) (taken bool, ticke
 	if m.QoS > core.AtMostOnce {
 		in.mayHaveRoom.Store(false)
 	}
-	n, ticket := in.bridge.feed.Publish([]core.Message{m}, in)
+	n, ticket := in.bridge.feed.Publish([]core.Message{m}, in, in.own(records)...)
 	in.bridge.received.Add(int64(n))
 	return n == 1, ticket
 }
@@ -130,12 +136,20 @@ func (in *Inlet) CountDrop(reason core.DropReason) { in.bridge.feed.CountDrop(re
 // Save stores records of the uplink's own together, and after every release that the answers
 // returned by earlier calls of Poll have led to. It starts a commit at once, and returns its ticket.
 func (in *Inlet) Save(records ...core.Record) core.Ticket {
+	return in.bridge.store.Apply(&core.Change{Records: in.own(records), Urgent: true})
+}
+
+func (in *Inlet) own(records []core.Record) []core.Record {
 	records = slices.Clone(records)
 	for i := range records {
 		records[i].Key = in.bridge.recordKey("u" + records[i].Key)
 	}
-	return in.bridge.store.Apply(&core.Change{Records: records, Urgent: true})
+	return records
 }
+
+// Holds reports whether a message that was once sent in a lane may yet be sent again. When in doubt it says so.
+// Only the goroutine that uses the link may call it.
+func (in *Inlet) Holds(lane Lane, seq core.Seq) bool { return in.forwarder.holds(lane, seq) }
 
 // Load visits the saved records whose keys start with prefix. The value is valid only during the call.
 func (in *Inlet) Load(prefix string, visit func(key string, value []byte)) error {

@@ -51,7 +51,6 @@ func TestFailedGreetingsAreExplainedAndRetried(t *testing.T) {
 		for logged, answer := range map[string][]byte{
 			"did not answer CONNECT": nil,
 			"is it an MQTT broker":   packet.AppendEmpty(nil, packet.TypePingresp),
-			"takes only QoS 0":       (&packet.Connack{Properties: none.WithNumber(packet.MaximumQoS, 0)}).Append(nil, packet.V5),
 			`not authorized (\"who`:  (&packet.Connack{Reason: packet.NotAuthorized, Properties: none.WithData(packet.ReasonString, []byte("who?"))}).Append(nil, packet.V5),
 		} {
 			link := g.upstream.Next()

@@ -50,8 +50,9 @@ func TestSubscribesAgainOnlyIfItMust(t *testing.T) {
 	run(t, commands, func(g *gateway) {
 		resumed := func() *mqtttest.Link { return g.upstream.Accept(packet.V5, packet.Connack{SessionPresent: true}) }
 		link := resumed()
-		link.Expect(packet.TypeSubscribe)
-		link.Send((&packet.Suback{Type: packet.TypeSuback, Reasons: []packet.Reason{packet.NotAuthorized}}).Append(nil, packet.V5))
+		var request packet.Subscribe
+		equal(g, "decoding", request.Decode(packet.V5, link.Expect(packet.TypeSubscribe)), nil)
+		link.Send((&packet.Suback{Type: packet.TypeSuback, ID: request.ID, Reasons: []packet.Reason{packet.NotAuthorized}}).Append(nil, packet.V5))
 		g.broker.Logs.Await("refused a receive filter", "cmd/#")
 		g.readings("still forwarded")
 		link.Take("still forwarded")

@@ -77,6 +77,24 @@ func (l *lane) dropSettled() {
 	}
 }
 
+// holds looks in every lane for a message that was sent unsorted, since this run may sort it.
+func (f *forwarder) holds(sentIn Lane, seq core.Seq) bool {
+	if sources := f.bridge.sources; sentIn == LaneUnsorted && len(sources) > len(f.lanes) {
+		if inbox := sources[len(sources)-1]; !inbox.opened.Load() || inbox.cursor.Backlog().Messages > 0 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(f.lanes, func(l *lane) bool {
+		if l.index != sentIn && sentIn != LaneUnsorted {
+			return false
+		} else if !l.opened.Load() {
+			return true
+		}
+		e, err := l.reread(seq)
+		return err != nil || e != nil && !e.Lapsed
+	})
+}
+
 // putAside settles a refused flight.
 func (f *forwarder) putAside(l *lane, fl *flight) error {
 	e, err := l.reread(fl.seq)

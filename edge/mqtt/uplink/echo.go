@@ -19,18 +19,22 @@ import (
 
 const originProperty = "sluice-origin"
 
-func (u *Uplink) markOwn(p *packet.Publish, version packet.Version) {
-	switch {
-	case version == packet.V5 && !p.Retain && !topic.MatchesAny(u.shared, p.Topic) || !topic.MatchesAny(u.receive, p.Topic):
-	case version == packet.V5:
+func (u *Uplink) markOwn(p *packet.Publish) {
+	if p.Retain && topic.MatchesAny(u.receive, p.Topic) || topic.MatchesAny(u.shared, p.Topic) {
 		p.Properties = p.Properties.WithUser([]byte(originProperty), []byte(u.options.ClientID))
-	default:
+	}
+}
+
+func (u *Uplink) expectEcho(p *packet.Publish) {
+	if topic.MatchesAny(u.receive, p.Topic) {
 		u.echoes.expect(p)
 	}
 }
 
 func (u *Uplink) isOwn(p *packet.Publish, version packet.Version, in *bridge.Inlet) (bool, error) {
 	switch {
+	case string(p.Topic) == u.options.StatusTopic:
+		return true, nil
 	case !in.Forwards(p.Topic):
 		return false, nil
 	case version == packet.V5:

@@ -1,11 +1,15 @@
 package uplink
 
 import (
+	"bytes"
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
 
 // Limits are what an upstream allows beyond what its CONNACK states. The stricter of the two applies. Zero is no limit.
@@ -17,6 +21,8 @@ type Limits struct {
 	// These are never passed in any one second. BytesPerSecond counts whole PUBLISH packets.
 	MessagesPerSecond, BytesPerSecond int
 	TopicBytes, TopicLevels           int
+	// RoutePrefix, and the level after it, only say where a message goes. They do not count against the limits on its topic.
+	RoutePrefix string
 	// TopicAliases is how many may be used.
 	TopicAliases int
 	// FiltersPerSubscribe is how many filters one SUBSCRIBE may have.
@@ -31,7 +37,7 @@ type Limits struct {
 var profiles = map[string]Limits{
 	"aws-iot": {
 		InFlight: 100, MessageBytes: 128 << 10, MessagesPerSecond: 100, BytesPerSecond: 512 << 10,
-		TopicBytes: 256, TopicLevels: 8, TopicAliases: 8, FiltersPerSubscribe: 8, MaxQoS: core.AtLeastOnce,
+		TopicBytes: 256, TopicLevels: 8, RoutePrefix: "$aws/rules/", FiltersPerSubscribe: 8, MaxQoS: core.AtLeastOnce,
 		MinKeepAlive: 30 * time.Second, MaxKeepAlive: 1200 * time.Second, ConnectInterval: time.Second,
 	},
 	"azure-event-grid": {
@@ -49,3 +55,38 @@ func Profile(name string) (Limits, bool) {
 
 // ProfileNames returns the names that Profile knows, in order.
 func ProfileNames() []string { return slices.Sorted(maps.Keys(profiles)) }
+
+// stricter applies a limit, unless that is zero.
+func stricter[T ~int | ~int64 | ~uint8](value, limit T) T { return min(value, cmp.Or(limit, value)) }
+
+// longest returns the limit on a PUBLISH packet.
+func (l *Limits) longest(retained bool) int {
+	if retained {
+		return stricter(l.MessageBytes, l.RetainedBytes)
+	}
+	return l.MessageBytes
+}
+
+// check returns why a packet of some length can never be sent, or nil.
+func (l *Limits) check(p *packet.Publish, length int) error {
+	if most := l.longest(p.Retain); length > most {
+		return fmt.Errorf("it takes %d bytes, and the upstream's limit is %d", length, most)
+	}
+	return l.checkTopic(p.Topic)
+}
+
+func (l *Limits) checkTopic(name []byte) error {
+	if n := len(l.RoutePrefix); n > 0 && len(name) > n && string(name[:n]) == l.RoutePrefix {
+		_, name, _ = bytes.Cut(name[n:], []byte("/"))
+	}
+	if l.TopicBytes > 0 && len(name) > l.TopicBytes {
+		return fmt.Errorf("its topic takes %d bytes, and the upstream's limit is %d", len(name), l.TopicBytes)
+	}
+	if l.TopicLevels == 0 {
+		return nil
+	}
+	if levels := bytes.Count(name, []byte("/")) + 1; levels > l.TopicLevels {
+		return fmt.Errorf("its topic has %d levels, and the upstream's limit is %d", levels, l.TopicLevels)
+	}
+	return nil
+}

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,12 +15,18 @@ import (
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
 
+const outputBytes = 32 << 10
+
+// Each use of packet identifiers has a range of its own.
 const (
-	outputBytes = 32 << 10
-	// Message number n has packet identifier n%publishIDs+1.
-	publishIDs  = 1 << 15
-	subscribeID = publishIDs + 1
+	publishIDs       = 1 << 15
+	statusID         = publishIDs + 1
+	firstSubscribeID = statusID + 1
+	firstExchangeID  = 3 << 14
 )
+
+// publishID returns the identifier of a link's nth message below QoS 2. At QoS 0 it is not sent.
+func publishID(n uint64) uint16 { return uint16(n%publishIDs + 1) }
 
 // link implements bridge.Link. The bridge's goroutine does all the writing, and one of its own reads.
 type link struct {
@@ -30,28 +36,49 @@ type link struct {
 	version packet.Version
 	inlet   *bridge.Inlet
 	waker   core.Waker
-
-	window    int
-	maxPacket int
-	retains   bool
-	keepAlive time.Duration
+	terms
 
 	// These are the writer's.
 	output     []byte
 	properties packet.Properties
+	aliases    aliases
+	throttle   throttle
+	// held are the messages that may not be written yet, in order.
+	held      []sending
+	heldData  []byte
+	throttled bool
+	swept     time.Time
+	began     time.Time
 
 	// These are the reader's.
 	input    *bufio.Reader
 	consumed int
+	// ungranted counts the filters asked for on this link that have not been granted.
+	ungranted int
 
 	mu      sync.Mutex
-	sent    uint64 // messages so far
-	awaited map[uint16]bridge.Answer
-	answers []bridge.Answer
-	owed    []owedAcks
+	session *session
+	written uint64 // messages below QoS 2 so far
+	awaited map[uint16]flight
+	// unanswered counts the bridge's messages, whether held or written, and bytes those that are written.
+	unanswered, bytes int
+	answers           []bridge.Answer
+	// releasing are the exchanges that are due a PUBREL.
+	releasing []int
+	// pings has, for each that is unanswered at QoS 0, how many messages went before it. Of those, confirmed are answered.
+	pings      []uint64
+	confirmed  uint64
+	statusOwed bool
+	owed       []owedAcks
 	// declining is set once a received message has found no room. It and all after it are left
 	// unacknowledged, so that the upstream sends them again, in order, on the next link.
 	declining bool
+}
+
+type flight struct {
+	seq  core.Seq
+	size int
+	lane bridge.Lane
 }
 
 // owedAcks are packets to send once a commit is synced.
@@ -61,78 +88,50 @@ type owedAcks struct {
 }
 
 func (l *link) start(ctx context.Context, in *bridge.Inlet, w core.Waker) {
-	l.inlet, l.waker = in, w
+	l.inlet, l.waker, l.began = in, w, time.Now()
+	l.aliases = newAliases(l.limits.TopicAliases)
+	l.throttle.start(&l.limits, w.Wake)
+	l.resume()
+	l.subscribe()
+	l.announce()
 	l.line.Start(ctx, l.keepAlive, w, l.read)
 }
 
 // Close implements bridge.Link.
 func (l *link) Close() {
-	l.line.Close((&packet.Disconnect{}).Append(nil, l.version))
-	l.uplink.echoes.linkEnded(l.awaits)
+	l.throttle.stop()
+	l.line.Close(l.goodbye())
+	l.session.save()
+	l.uplink.echoes.linkEnded(l.repeats)
 }
 
-// Room implements bridge.Link.
-func (l *link) Room(bridge.Lane) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, taken := l.awaited[l.nextID()]; taken {
-		return 0
+// repeats reports whether the message with a packet identifier will be sent again. The link has ended.
+func (l *link) repeats(id uint16) bool {
+	if id >= firstExchangeID {
+		return l.session.exchanges[id-firstExchangeID].stage == published
 	}
-	return l.window - len(l.awaited)
-}
-
-func (l *link) nextID() uint16 { return uint16(l.sent%publishIDs + 1) }
-
-// Send implements bridge.Link. Every message goes at QoS 1, because only an acknowledgement may release it.
-func (l *link) Send(out *bridge.Outgoing) error {
-	m := &out.Message
-	p := packet.Publish{Topic: m.Topic, Payload: m.Payload, QoS: core.AtLeastOnce, Retain: m.Retain && l.retains}
-	if l.version == packet.V5 {
-		if l.properties = l.properties[:0]; m.Expires != 0 || len(m.Headers)+len(m.Properties) > 0 {
-			l.properties = l.properties.WithMessage(m, l.inlet.Now())
-		}
-		p.Properties = l.properties
-	}
-	p.ID = l.nextID()
-	l.uplink.markOwn(&p, l.version)
-	length := p.Length(l.version)
-
-	l.mu.Lock()
-	l.sent++
-	if length > l.maxPacket {
-		defer l.mu.Unlock()
-		tooLarge := fmt.Errorf("it takes %d bytes, and the upstream's limit is %d", length, l.maxPacket)
-		l.answers = append(l.answers, bridge.Answer{Lane: out.Lane, Seq: out.ID.Seq, Refusal: tooLarge, Final: true})
-		return nil
-	}
-	l.awaited[p.ID] = bridge.Answer{Lane: out.Lane, Seq: out.ID.Seq}
-	l.mu.Unlock()
-
-	if l.output = p.AppendHead(l.output, l.version); len(l.output)+len(p.Payload) < outputBytes {
-		l.output = append(l.output, p.Payload...)
-		return nil
-	}
-	if err := l.flush(); err != nil {
-		return err
-	}
-	return l.write(p.Payload)
-}
-
-// awaits reports whether a packet identifier is unanswered. The link has ended.
-func (l *link) awaits(id uint16) bool {
 	_, awaited := l.awaited[id]
-	return awaited
+	return awaited || id == publishID(l.written) && len(l.held) > 0
 }
 
-// answer notes the upstream's word on a packet identifier, unless none is awaited. The caller holds mu.
+// settle queues an answer for the bridge. The caller holds mu.
+func (l *link) settle(a bridge.Answer) {
+	l.answers, l.unanswered = append(l.answers, a), l.unanswered-1
+}
+
+// answer notes the upstream's word on a message below QoS 2, unless none is awaited. The caller holds mu.
 func (l *link) answer(ack *packet.Ack) {
-	a, awaited := l.awaited[ack.ID]
-	if !awaited {
-		return
+	if f, awaited := l.awaited[ack.ID]; awaited {
+		delete(l.awaited, ack.ID)
+		l.bytes -= f.size
+		l.conclude(bridge.Answer{Lane: f.lane, Seq: f.seq}, ack)
 	}
-	delete(l.awaited, ack.ID)
+}
+
+// conclude is settle with the upstream's reason.
+func (l *link) conclude(a bridge.Answer, ack *packet.Ack) {
 	switch {
-	case ack.Reason == packet.QuotaExceeded:
+	case ack.Reason == packet.QuotaExceeded || ack.Reason == packet.PacketIdentifierInUse:
 		// It may well be taken later, and later messages must not get ahead of it.
 		l.line.Fail(refusal("a message", ack.Reason, ack.Properties))
 		return
@@ -140,47 +139,75 @@ func (l *link) answer(ack *packet.Ack) {
 		a.Refusal = refusal("a message", ack.Reason, ack.Properties)
 		a.Final = ack.Reason == packet.TopicNameInvalid || ack.Reason == packet.PayloadFormatInvalid
 	}
-	l.answers = append(l.answers, a)
+	l.settle(a)
+}
+
+// ping queues a PINGREQ if one is due. At QoS 0 one follows each batch, and its
+// answer shows that the upstream has read that far. The caller holds mu.
+func (l *link) ping(due bool) {
+	const mostPings = 16
+	if l.maxQoS == core.AtMostOnce {
+		covered := l.confirmed
+		if n := len(l.pings); n > 0 {
+			covered = l.pings[n-1]
+		}
+		if due = due || covered < l.written && len(l.pings) < mostPings; due {
+			l.pings = append(l.pings, l.written)
+		}
+	}
+	if due {
+		l.output = packet.AppendEmpty(l.output, packet.TypePingreq)
+	}
+}
+
+// confirm takes a PINGRESP. The caller holds mu.
+func (l *link) confirm() {
+	if len(l.pings) == 0 {
+		return
+	}
+	for ; l.confirmed < l.pings[0]; l.confirmed++ {
+		l.answer(&packet.Ack{ID: publishID(l.confirmed)})
+	}
+	l.pings = slices.Delete(l.pings, 0, 1)
 }
 
 var errRoomAgain = errors.New("reconnecting to be sent again the messages that there was no room for")
 
 // Poll implements bridge.Link.
 func (l *link) Poll(answers []bridge.Answer) ([]bridge.Answer, error) {
+	err := l.line.Failure()
+	if err == nil {
+		err = l.serve()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteAnswered()
+	answers, l.answers = append(answers, l.answers...), l.answers[:0]
+	return answers, l.explain(err)
+}
+
+// serve writes all that is ready to go.
+func (l *link) serve() error {
 	l.mu.Lock()
 	for len(l.owed) > 0 && l.inlet.Synced(l.owed[0].after, l.waker) {
 		l.output, l.owed = append(l.output, l.owed[0].packets...), l.owed[1:]
 	}
-	ping, err := l.line.Check(len(l.awaited) > 0)
-	if ping {
-		l.output = packet.AppendEmpty(l.output, packet.TypePingreq)
+	l.pollExchanges()
+	l.expireStatus()
+	l.mu.Unlock()
+	if err := l.sendHeld(); err != nil {
+		return err
 	}
+
+	l.mu.Lock()
+	due, err := l.line.Check(l.unanswered > 0)
+	l.ping(due)
 	if err == nil && l.declining && len(l.owed) == 0 && l.inlet.HasRoom() {
 		err = errRoomAgain
 	}
-	failed := l.line.Failure() != nil
 	l.mu.Unlock()
-	if !failed {
-		err = cmp.Or(err, l.flush())
+	if l.line.Failure() != nil {
+		return l.line.Failure()
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	answers, l.answers = append(answers, l.answers...), l.answers[:0]
-	return answers, err
-}
-
-func (l *link) flush() error {
-	err := l.write(l.output)
-	l.output = l.output[:0]
-	return err
-}
-
-func (l *link) write(data []byte) error { return hangUp(l.line.Write(data)) }
-
-// hangUp marks a broken connection as one that a message may have caused.
-func hangUp(err error) error {
-	if bridge.Broken(err) {
-		return bridge.ErrHungUp
-	}
-	return err
+	return cmp.Or(err, l.flush())
 }

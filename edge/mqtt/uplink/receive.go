@@ -37,7 +37,7 @@ func (l *link) readFrame(ctx context.Context) (f packet.Frame, whole bool, err e
 			return f, false, err
 		}
 		f.Body, l.consumed = data[head:], length
-		return f, true, nil
+		return f, length <= l.uplink.options.MaxPacket, nil
 	}
 	kept := length
 	if length > l.uplink.options.MaxPacket {
@@ -90,45 +90,58 @@ func (l *link) buffered() []byte {
 
 func (l *link) handle(f *packet.Frame) error {
 	switch f.Type() {
-	case packet.TypePuback:
+	case packet.TypePuback, packet.TypePubrec, packet.TypePubrel, packet.TypePubcomp:
 		var ack packet.Ack
 		if err := ack.Decode(l.version, f); err != nil {
 			return err
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.answer(&ack)
+		l.handleAck(&ack)
 		return nil
 	case packet.TypePingresp:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.confirm()
 		return nil
 	case packet.TypeSuback:
 		return l.handleSuback(f)
 	case packet.TypeDisconnect:
-		var farewell packet.Disconnect
-		if err := farewell.Decode(l.version, f.Body); err != nil {
-			return err
-		}
-		return fmt.Errorf("%w: %w", bridge.ErrHungUp, refusal("to go on", farewell.Reason, farewell.Properties))
+		return l.handleDisconnect(f)
 	default:
 		return fmt.Errorf("the upstream sent an unexpected %s", f.Type())
 	}
 }
 
-// handleSuback leaves the link up after a refusal, so that forwarding goes on. The next link asks again.
-func (l *link) handleSuback(f *packet.Frame) error {
-	var ack packet.Suback
-	if err := ack.Decode(l.version, f); err != nil {
+func (l *link) handleAck(ack *packet.Ack) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case ack.Type == packet.TypePubrel:
+		l.session.forgetReceipts(ack.ID)
+		l.owe(packet.TypePubcomp, ack.ID, l.session.receipted)
+	case ack.Type != packet.TypePuback:
+		l.answerExchange(ack)
+	case ack.ID == statusID:
+		l.answerStatus(ack)
+	default:
+		l.answer(ack)
+	}
+}
+
+func (l *link) handleDisconnect(f *packet.Frame) error {
+	var farewell packet.Disconnect
+	if err := farewell.Decode(l.version, f.Body); err != nil {
 		return err
 	}
-	u := l.uplink
-	u.subscribed = true
-	for i, reason := range ack.Reasons[:min(len(ack.Reasons), len(u.options.Receive))] {
-		if reason.Failed() {
-			u.subscribed = false
-			u.options.Logger.Error("the upstream refused a receive filter", "filter", u.options.Receive[i], "reason", reason)
-		}
+	err := refusal("to go on", farewell.Reason, farewell.Properties)
+	switch farewell.Reason {
+	case packet.TopicAliasInvalid:
+		l.uplink.shunsAliases = true
+		return err
+	case packet.ServerBusy, packet.ServerShuttingDown, packet.KeepAliveTimeout, packet.SessionTakenOver, packet.ReceiveMaximumExceeded:
+		return err // no one message is to blame
+	default:
+		return fmt.Errorf("%w: %w", bridge.ErrHungUp, err)
 	}
-	return nil
 }
 
 func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attributes *packet.Attributes) error {
@@ -141,15 +154,13 @@ func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attribu
 	if err := p.Decode(version, f); err != nil {
 		return err
 	}
-	if p.QoS == core.ExactlyOnce {
-		return errors.New("the upstream sent QoS 2 to a QoS 1 subscription")
-	}
 	if l.declining && p.QoS > core.AtMostOnce {
 		return nil
 	}
 	// What can never be taken is acknowledged all the same, or it would come again on every link.
 	taken, ticket := true, core.Ticket(0)
 	switch {
+	case p.QoS == core.ExactlyOnce && l.session.receipts[p.ID]: // only this goroutine changes them
 	case !whole:
 		l.inlet.CountDrop(core.DropTooLarge)
 	case topic.CheckName(p.Topic) != nil || p.ToMessage(&m, l.inlet.Now(), attributes) != nil:
@@ -157,19 +168,31 @@ func (l *link) receive(ctx context.Context, f *packet.Frame, whole bool, attribu
 	case topic.MatchesAny(l.uplink.receive, p.Topic): // the session may still have an earlier run's filters
 		if own, err := l.uplink.isOwn(&p, l.version, l.inlet); err != nil {
 			return err
+		} else if !own && p.QoS == core.ExactlyOnce {
+			taken, ticket = l.inlet.PublishWith(ctx, m, core.Record{Key: l.session.key(kindReceipt, p.ID), Value: []byte{1}})
 		} else if !own {
 			taken, ticket = l.inlet.Publish(ctx, m)
 		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.declining = l.declining || !taken; l.declining || p.QoS == core.AtMostOnce {
-		return nil
+	switch l.declining = l.declining || !taken; {
+	case l.declining || p.QoS == core.AtMostOnce:
+	case p.QoS == core.AtLeastOnce:
+		l.owe(packet.TypePuback, p.ID, ticket)
+	default:
+		s := l.session
+		s.receipts[p.ID], s.receipted = true, max(s.receipted, ticket)
+		l.owe(packet.TypePubrec, p.ID, s.receipted)
 	}
-	if n := len(l.owed); n == 0 || l.owed[n-1].after < ticket {
-		l.owed = append(l.owed, owedAcks{after: ticket})
+	return nil
+}
+
+// owe queues an acknowledgement, behind the others, for when a commit is synced. The caller holds mu.
+func (l *link) owe(t packet.Type, id uint16, after core.Ticket) {
+	if n := len(l.owed); n == 0 || l.owed[n-1].after < after {
+		l.owed = append(l.owed, owedAcks{after: after})
 	}
 	last := &l.owed[len(l.owed)-1]
-	last.packets = packet.AppendAck(last.packets, l.version, packet.TypePuback, p.ID, packet.Success)
-	return nil
+	last.packets = packet.AppendAck(last.packets, l.version, t, id, packet.Success)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net"
 	"time"
 
@@ -17,25 +16,18 @@ import (
 	"github.com/sluicemq/sluice/edge/mqtt/packet"
 )
 
-const (
-	connectPatience = 15 * time.Second
-	// oldWindow is the window for MQTT 3.1.1, where an upstream cannot state one.
-	oldWindow = 64
-	maxWindow = 4096
-	// receiveMaximum is how many messages the upstream may have unacknowledged.
-	receiveMaximum = 256
-)
+const connectPatience = 15 * time.Second
 
 // Options describe an upstream.
 type Options struct {
-	// URL names it in logs.
+	// URL names it in logs, and in the records of its QoS 2 exchanges.
 	URL string
 	// Dial opens a connection to it.
 	Dial               func(context.Context) (net.Conn, error)
 	ClientID           string
 	Username, Password string
 	KeepAlive          time.Duration
-	// QoS is the highest at which messages are sent and received.
+	// QoS is the highest at which messages are sent. They are received at QoS 2 only if it is that.
 	QoS core.QoS
 	// StatusTopic, if not empty, is the upstream's name for a topic on which it retains bridge.Online or bridge.Offline.
 	StatusTopic string
@@ -57,11 +49,28 @@ type Uplink struct {
 	fellBack bool
 	// subscribed is set once the upstream's session is known to have this run's filters.
 	subscribed bool
+	// shunsAliases is set once the upstream has forgotten one.
+	shunsAliases bool
+	session      session
+	// status is nil if none is to be published.
+	status       []byte
+	willQoS      core.QoS
+	willRetained bool
+	// greeted is when the last CONNECT was certain to have arrived, if ever.
+	greeted time.Time
 }
 
 // New returns an uplink. It connects only when asked.
 func New(options Options) *Uplink {
-	u := &Uplink{options: options}
+	limits := &options.Limits
+	options.QoS = stricter(options.QoS, limits.MaxQoS)
+	options.KeepAlive = stricter(max(options.KeepAlive, limits.MinKeepAlive), limits.MaxKeepAlive)
+	u := &Uplink{options: options, willQoS: min(options.QoS, core.AtLeastOnce), willRetained: true}
+	if err := limits.checkTopic([]byte(options.StatusTopic)); err != nil {
+		options.Logger.Error("the status cannot be published upstream", "topic", options.StatusTopic, "error", err)
+	} else if options.StatusTopic != "" {
+		u.status = []byte(options.StatusTopic)
+	}
 	for _, text := range options.Receive {
 		group, filter, _ := topic.SplitShare(text)
 		if u.receive = append(u.receive, filter); group != "" {
@@ -81,6 +90,9 @@ var (
 
 // Connect implements bridge.Uplink. It tries MQTT 5 first each time, since the upstream may have been upgraded.
 func (u *Uplink) Connect(ctx context.Context, in *bridge.Inlet, w core.Waker) (bridge.Link, error) {
+	if err := u.session.load(in, u.options.URL); err != nil {
+		return nil, err
+	}
 	l, err := u.connect(ctx, packet.V5)
 	hungUp, again := errors.Is(err, errUnanswered), u.fellBack
 	if hungUp || errors.Is(err, errVersion) {
@@ -100,16 +112,24 @@ func (u *Uplink) Connect(ctx context.Context, in *bridge.Inlet, w core.Waker) (b
 }
 
 func (u *Uplink) connect(ctx context.Context, version packet.Version) (*link, error) {
+	if wait := time.Until(u.greeted.Add(u.options.Limits.ConnectInterval)); wait > 0 {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, connectPatience)
 	defer cancel()
 	conn, err := u.options.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{uplink: u, conn: conn, line: bridge.NewLine(conn), version: version, awaited: map[uint16]bridge.Answer{}}
+	l := &link{uplink: u, conn: conn, line: bridge.NewLine(conn), version: version, session: &u.session, awaited: map[uint16]flight{}}
 	l.input = bufio.NewReaderSize(l.line, inputBytes)
 	disarm := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = l.greet(ctx)
+	u.greeted = time.Now()
 	if !disarm() {
 		err = fmt.Errorf("the upstream did not answer CONNECT: %w", ctx.Err())
 	}
@@ -118,80 +138,4 @@ func (u *Uplink) connect(ctx context.Context, version packet.Version) (*link, er
 		return nil, err
 	}
 	return l, nil
-}
-
-func (u *Uplink) connectPacket(version packet.Version) *packet.Connect {
-	o := &u.options
-	c := &packet.Connect{
-		Version: version, ClientID: []byte(o.ClientID), KeepAlive: uint16(o.KeepAlive / time.Second),
-		// The upstream needs a session only to keep what waits for this broker.
-		CleanStart: len(o.Receive) == 0,
-	}
-	if !c.CleanStart {
-		c.Properties = c.Properties.WithNumber(packet.SessionExpiry, math.MaxUint32).WithNumber(packet.ReceiveMaximum, receiveMaximum)
-	}
-	if o.Username != "" {
-		c.Username = []byte(o.Username)
-	}
-	if o.Password != "" {
-		c.Password = []byte(o.Password)
-	}
-	return c
-}
-
-// greet exchanges CONNECT and CONNACK, and takes on the limits that the upstream states.
-func (l *link) greet(ctx context.Context) error {
-	u := l.uplink
-	if _, err := l.conn.Write(u.connectPacket(l.version).Append(nil)); err != nil {
-		return err
-	}
-	f, _, err := l.readFrame(ctx)
-	var ack packet.Connack
-	switch {
-	case err != nil:
-		return fmt.Errorf("%w: %w", errUnanswered, err)
-	case f.Type() != packet.TypeConnack:
-		return fmt.Errorf("the upstream answered CONNECT with %s: is it an MQTT broker?", f.Type())
-	}
-	if err := ack.Decode(l.version, f.Body); err != nil {
-		return err
-	}
-	// An old broker may misread the properties and find fault with some other field. Its refusal has the old length.
-	const oldLength = 2
-	switch {
-	case ack.Reason == packet.UnsupportedProtocolVersion, l.version == packet.V5 && ack.Reason.Failed() && len(f.Body) == oldLength:
-		return errVersion
-	case ack.Reason.Failed():
-		return refusal("the connection", ack.Reason, ack.Properties)
-	case ack.Properties.Number(packet.MaximumQoS, 1) == 0:
-		return errors.New("the upstream takes only QoS 0, so it could never acknowledge a message")
-	}
-	l.window = oldWindow
-	if l.version == packet.V5 {
-		l.window = int(min(ack.Properties.Number(packet.ReceiveMaximum, maxWindow), maxWindow))
-	}
-	l.maxPacket = int(min(ack.Properties.Number(packet.MaximumPacketSize, packet.MaxBody), packet.MaxBody))
-	l.retains = ack.Properties.Number(packet.RetainAvailable, 1) == 1
-	l.keepAlive = u.options.KeepAlive
-	if seconds := ack.Properties.Number(packet.ServerKeepAlive, 0); seconds > 0 {
-		l.keepAlive = min(l.keepAlive, time.Duration(seconds)*time.Second)
-	}
-	if u.subscribed = u.subscribed && ack.SessionPresent; !u.subscribed && len(u.options.Receive) > 0 {
-		request := packet.Subscribe{Type: packet.TypeSubscribe, ID: subscribeID}
-		for i, filter := range u.options.Receive {
-			request.Add(l.version, packet.Filter{
-				Text: []byte(filter), QoS: core.AtLeastOnce, NoLocal: filter == u.receive[i], // [MQTT-3.8.3-4]
-				RetainAsPublished: true, RetainHandling: core.ReplayIfNew,
-			})
-		}
-		l.output = request.Append(l.output, l.version)
-	}
-	return nil
-}
-
-func refusal(what string, reason packet.Reason, properties packet.Properties) error {
-	if text, found := properties.Get(packet.ReasonString); found {
-		return fmt.Errorf("the upstream refused %s: %v (%.200q)", what, reason, text.Data)
-	}
-	return fmt.Errorf("the upstream refused %s: %v", what, reason)
 }

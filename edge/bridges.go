@@ -94,6 +94,7 @@ func upstreamLimits(profile string, own *config.UpstreamLimits) uplink.Limits {
 	override(&l.BytesPerSecond, own.BytesPerSecond)
 	override(&l.TopicBytes, own.TopicBytes)
 	override(&l.TopicLevels, own.TopicLevels)
+	override(&l.RoutePrefix, own.RoutePrefix)
 	override(&l.TopicAliases, own.TopicAliases)
 	override(&l.FiltersPerSubscribe, own.FiltersPerSubscribe)
 	override(&l.MaxQoS, own.MaxQoS)

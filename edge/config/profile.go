@@ -16,6 +16,7 @@ type UpstreamLimits struct {
 	MessageBytes, RetainedBytes       *int
 	MessagesPerSecond, BytesPerSecond *int
 	TopicBytes, TopicLevels           *int
+	RoutePrefix                       *string
 	TopicAliases                      *int
 	FiltersPerSubscribe               *int
 	MaxQoS                            *core.QoS
@@ -53,6 +54,9 @@ func readUpstreamLimits(t *table) UpstreamLimits {
 		MinKeepAlive:        ifSet(t, "min_keep_alive", t.keepAlive("min_keep_alive", 0, 0)),
 		MaxKeepAlive:        ifSet(t, "max_keep_alive", t.keepAlive("max_keep_alive", 0, 0)),
 		ConnectInterval:     ifSet(t, "connect_interval", t.duration("connect_interval", 0, 0)),
+	}
+	if prefix, ok := typed[string](t, "route_prefix", "text in quotes"); ok && (prefix == "" || checkTopic(t, "route_prefix", prefix)) {
+		l.RoutePrefix = &prefix
 	}
 	if qos, set := t.qos("max_qos"); set && qos == core.AtMostOnce {
 		t.fail("max_qos", "max_qos is 1 or 2; to send at QoS 0, set qos = 0 on the bridge")

@@ -134,7 +134,7 @@ func (f *Feed) store(messages []Message, from *Arrival, w Waker) (taken int, tic
 	if f.isGuest() {
 		e = ordinary
 	}
-	done := b.publishNoting(f.Inbox, a.fresh, e, nil, a)
+	done := b.publishOn(f.Inbox, a.fresh, terms{entitlement: e, arrivals: a}, nil)
 	taken, a.ticket = len(messages), max(a.ticket, done.ticket)
 	if done.obstacle != nil {
 		b.await(&done, w)

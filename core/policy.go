@@ -150,7 +150,7 @@ func (b *Broker) publishUnattended(from ReaderID, m Message, along *Change) Tick
 // obstacle returns the limit, other than a single reader's, that keeps a message from being stored, or nil.
 func (b *Broker) obstacle(p *publication, m *Message, readers []ReaderID, durable bool) *watch {
 	room, stays := p.room, durable || m.Retain && len(m.Payload) > 0
-	if room == Full && (p.entitlement == reserved || b.whole.WhenFull == DropOldestFirst) {
+	if room == Full && (p.entitlement == reserved || p.waived == b.whole || b.whole.WhenFull == DropOldestFirst) {
 		room = Plenty
 	}
 	switch {
@@ -160,7 +160,7 @@ func (b *Broker) obstacle(p *publication, m *Message, readers []ReaderID, durabl
 		return b.whole
 	}
 	for _, w := range b.topicWatches {
-		if len(readers) > 0 && w.meter.Over() && topic.Matches(w.filter, m.Topic) {
+		if len(readers) > 0 && w != p.waived && w.meter.Over() && topic.Matches(w.filter, m.Topic) {
 			return w
 		}
 	}
@@ -169,7 +169,7 @@ func (b *Broker) obstacle(p *publication, m *Message, readers []ReaderID, durabl
 
 // fullReader returns a reader's limit if it has been reached.
 func (b *Broker) fullReader(p *publication, reader ReaderID) *watch {
-	if w := b.readerWatches[reader]; w != nil && w.meter.Over() && p.entitlement != unconditional {
+	if w := b.readerWatches[reader]; w != nil && w != p.waived && w.meter.Over() && p.entitlement != unconditional {
 		return w
 	}
 	return nil

@@ -2,6 +2,7 @@ package core
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,9 @@ type producer struct {
 	parkedBytes int // but for large payloads, which are on loan
 	parkedLarge int
 	timeout     *time.Timer
+	turn        *turn
+	// wary counts the reads after a wait that each have to be synced before the next, so that the limit is looked at in between.
+	wary int
 	// storing is set once the session's messages have gone to the store.
 	storing bool
 	// declining is set once publishes have been read past, unacknowledged, to get at the acknowledgements behind
@@ -28,6 +32,23 @@ type producer struct {
 	relayBytes int
 	// refused is set once a rejection has ended the connection. Taking more would put it ahead of what is sent again.
 	refused bool
+}
+
+const waryReads = 8
+
+// turn is a producer's place in the wait at a limit. Whenever the limit lets up, every producer that was
+// waiting may store what it has parked, even if the quickest has filled it again: that is what makes the shares fair.
+type turn struct {
+	session *Session
+	at, due atomic.Pointer[watch]
+}
+
+// Wake implements Waker.
+func (t *turn) Wake() {
+	if w := t.at.Load(); w.meter == nil && t.session.broker.store.Room() == Plenty || w.meter != nil && !w.meter.Over() {
+		t.due.Store(w)
+	}
+	t.session.client.Wake()
 }
 
 func (p *producer) keepReceipt(id DeliveryID) {
@@ -59,7 +80,8 @@ func (s *Session) Publish(messages []Message, ids []DeliveryID) {
 		return
 	}
 	if len(p.parked) == 0 && !p.declining {
-		taken = s.take(messages, ids)
+		taken = s.take(messages, ids, nil)
+		p.wary = max(p.wary-1, 0)
 	}
 	for i := taken; i < len(messages); i++ {
 		if messages[i].QoS == AtMostOnce {
@@ -76,23 +98,23 @@ func (s *Session) Publish(messages []Message, ids []DeliveryID) {
 }
 
 // take settles leading messages until one has to wait, and returns how many.
-func (s *Session) take(messages []Message, ids []DeliveryID) (settled int) {
+func (s *Session) take(messages []Message, ids []DeliveryID, waived *watch) (settled int) {
 	for settled < len(messages) {
 		rest := messages[settled:]
 		n := 0
 		for n < len(rest) && rest[n].QoS != ExactlyOnce {
 			n++
 		}
-		e := ordinary
+		t := terms{waived: waived}
 		if p := &s.producer; p.relayBytes >= rest[0].Size() && s.consumer.flights.sent > 0 && s.broker.store.Room() == Full {
 			p.relayBytes -= rest[0].Size()
-			e, n = reserved, min(n, 1)
+			t.entitlement, n = reserved, min(n, 1)
 		}
 		var done outcome
 		if n == 0 {
-			done = s.takeOnce(rest[:1], ids[settled], e)
+			done = s.takeOnce(rest[:1], ids[settled], t)
 		} else {
-			done = s.broker.publish(s.reader, rest[:n], e, nil)
+			done = s.broker.publishOn(s.reader, rest[:n], t, nil)
 		}
 		s.ticket, s.producer.storing = max(s.ticket, done.ticket), s.producer.storing || done.stored
 		s.client.Accepted(rest[:done.taken], ids[settled:settled+done.taken], s.ticket)
@@ -128,12 +150,17 @@ func (s *Session) waitFor(done *outcome, m *Message) bool {
 		}
 		p.timeout.Reset(left)
 	}
-	s.broker.await(done, s.client)
+	if p.turn == nil {
+		p.turn = &turn{session: s}
+	}
+	p.wary = waryReads
+	p.turn.at.Store(done.obstacle)
+	s.broker.await(done, p.turn)
 	return true
 }
 
 // takeOnce commits a message with its receipt, unless there is a receipt for its id already.
-func (s *Session) takeOnce(message []Message, id DeliveryID, e entitlement) outcome {
+func (s *Session) takeOnce(message []Message, id DeliveryID, t terms) outcome {
 	if s.producer.hasReceipt(id) {
 		return outcome{taken: 1}
 	}
@@ -141,7 +168,7 @@ func (s *Session) takeOnce(message []Message, id DeliveryID, e entitlement) outc
 	if s.durable {
 		along = &Change{Records: []Record{record(idKey(s.reader, ownedReceipt, id), &id)}}
 	}
-	done := s.broker.publish(s.reader, message, e, along)
+	done := s.broker.publishOn(s.reader, message, t, along)
 	if done.taken == 1 {
 		s.producer.keepReceipt(id)
 	}
@@ -170,7 +197,7 @@ func (s *Session) unpark(synced Ticket) {
 	if len(p.parked) == 0 || s.broker.store.Congested(s.client) {
 		return
 	}
-	settled := s.take(p.parked, p.parkedIDs)
+	settled := s.take(p.parked, p.parkedIDs, p.turn.due.Swap(nil))
 	for i := range settled {
 		p.weigh(&p.parked[i], -1)
 	}
@@ -185,6 +212,9 @@ func (s *Session) unpark(synced Ticket) {
 func (s *Session) stopProducing() {
 	if s.producer.timeout != nil {
 		s.producer.timeout.Stop()
+	}
+	if s.producer.turn != nil {
+		s.broker.store.Forsake(s.producer.turn)
 	}
 	s.broker.store.Forsake(s.client)
 	s.producer = producer{}
@@ -227,6 +257,9 @@ func (s *Session) MayRead() (bool, error) {
 		return false, ErrNoMemory
 	case p.declining:
 		return owes, nil
+	case len(p.parked) == 0 && p.wary > 0 && s.ticket > b.store.Synced():
+		b.store.Notify(s.ticket, s.client)
+		return false, nil
 	case len(p.parked) == 0 && p.storing:
 		return !b.store.Congested(s.client), nil
 	case len(p.parked) == 0:

@@ -16,8 +16,7 @@ type publication struct {
 	single  Run
 	change  Change
 	outcome
-	entitlement entitlement
-	arrivals    *arrivals
+	terms
 	// awaited is set while the change holds something that an acknowledgement has to wait for.
 	awaited bool
 }
@@ -45,16 +44,22 @@ type outcome struct {
 // publish routes messages in order, for as long as room allows storing them. The records
 // and forgets of along, which may be nil, commit with the first message if that is taken.
 func (b *Broker) publish(from ReaderID, messages []Message, e entitlement, along *Change) outcome {
-	return b.publishNoting(from, messages, e, along, nil)
+	return b.publishOn(from, messages, terms{entitlement: e}, along)
 }
 
-// publishNoting also has arrivals, if not nil, note with each change how many messages
-// have been taken. Then it offers them to nobody.
-func (b *Broker) publishNoting(from ReaderID, messages []Message, e entitlement, along *Change, arrivals *arrivals) outcome {
+// terms are what a publisher's messages are taken on.
+type terms struct {
+	entitlement entitlement
+	// waived is a limit that the messages have waited their turn at.
+	waived *watch
+	// arrivals, if not nil, note with each change how many messages have been taken. Then those are offered to nobody.
+	arrivals *arrivals
+}
+
+func (b *Broker) publishOn(from ReaderID, messages []Message, t terms, along *Change) outcome {
 	p := b.publications.Get().(*publication)
 	defer b.publications.Put(p)
-	p.outcome, p.entitlement = outcome{room: b.store.Room()}, e
-	p.arrivals = arrivals
+	p.outcome, p.terms = outcome{room: b.store.Room()}, t
 	// Holding this until the store has the messages keeps them from naming a reader that has been forgotten.
 	b.routing.RLock()
 	defer b.routing.RUnlock()
@@ -70,11 +75,11 @@ func (b *Broker) publishNoting(from ReaderID, messages []Message, e entitlement,
 	return p.outcome
 }
 
-// offer makes the offers that publishNoting has withheld.
+// offer makes the offers that publishOn has withheld.
 func (b *Broker) offer(from ReaderID, messages []Message) {
 	p := b.publications.Get().(*publication)
 	defer b.publications.Put(p)
-	p.arrivals = nil
+	p.terms = terms{}
 	b.routing.RLock()
 	defer b.routing.RUnlock()
 	for len(messages) > 0 {

@@ -4,19 +4,21 @@ import "slices"
 
 // How limits.memory is divided. docs/guarantees.md gives the formula.
 const (
-	// programBytes is how much of the program's own file becomes resident.
+	// programBytes is how much of the program's own file becomes resident, less what the runtime counts and never touches.
 	programBytes = 18 * mib
 	// storeBytes is the Go runtime's and the store's own: caches, memtables, compressors, the tail and two commits.
 	storeBytes = 12 * mib
 	// pluginBytes is a small module's compiled code and its host's state.
 	pluginBytes = 1 * mib
+	// slackShare is the part of any memory beyond the least that is left for the runtime to overshoot its limit into.
+	slackShare = 16
 	// leastForClients is what a largest message must leave of the budget.
 	leastForClients = 3 * mib
 )
 
 // HeapLimit returns the part of limits.memory that is the Go runtime's. The program and the plugins are outside it.
 func (c *Config) HeapLimit() int64 {
-	limit := c.Limits.Memory - programBytes
+	limit := c.Limits.Memory - programBytes - (c.Limits.Memory-minMemory)/slackShare
 	for _, p := range c.Plugins {
 		for i := range c.Bridges {
 			if slices.Contains(c.Bridges[i].Plugins, p.Name) {
@@ -39,7 +41,7 @@ func readMessageSize(t *table, cfg *Config) int64 {
 	switch {
 	case byMemory < mib:
 		t.fail("memory", "the plugins leave too little memory for messages; raise memory under [limits] to %s, or give the plugins less",
-			formatSize(cfg.Limits.Memory+((storeBytes+leastForClients+2*mib-cfg.HeapLimit())/mib+1)*mib))
+			formatSize(cfg.Limits.Memory+((storeBytes+leastForClients+2*mib-cfg.HeapLimit())*slackShare/(slackShare-1)/mib+1)*mib))
 	case size <= most:
 	case most == maxMessageSize:
 		t.fail("message_size", "message_size is more than MQTT can carry; use at most %s", formatSize(most))

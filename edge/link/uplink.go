@@ -86,7 +86,7 @@ func (u *Uplink) greet(p *peer) (err error) {
 	}
 	switch p.other, err = readGreeting(p.in); {
 	case bridge.Broken(err):
-		return fmt.Errorf("the other end hung up without a greeting (%w): is it a Sluice hub's link port?", err)
+		return fmt.Errorf("the other end hung up without a greeting (%w): is it a Sluice hub's link port, and if that uses TLS, does the url say sluices://?", err)
 	case err != nil:
 		return err
 	case !slices.Equal(p.other.Versions, p.own.Versions):

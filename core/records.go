@@ -58,8 +58,9 @@ type sessionRecord struct {
 	Will     *Will  `cbor:"6,keyasint,omitempty"`
 	// Flights are the at-least-once deliveries that were unacknowledged when the client left.
 	// After a crash there are none, and those messages are sent again under new ids.
-	Flights []flightRecord `cbor:"7,keyasint,omitempty"`
-	Replays []replay       `cbor:"8,keyasint,omitempty"`
+	Flights         []flightRecord `cbor:"7,keyasint,omitempty"`
+	Replays         []replay       `cbor:"8,keyasint,omitempty"`
+	LostExactlyOnce bool           `cbor:"9,keyasint,omitempty"`
 }
 
 type flightRecord struct {

@@ -198,7 +198,7 @@ func (s *Session) restore(r *sessionRecord) error {
 		s.producer.keepReceipt(id)
 	}
 	s.consumer.restore(r.Flights, o.flights)
-	s.consumer.replays = r.Replays
+	s.consumer.replays, s.subscriptions.lostExactlyOnce = r.Replays, r.LostExactlyOnce
 	s.openCursor()
 	for _, sub := range o.subscriptions {
 		s.subscriptions.put(sub)
@@ -209,7 +209,7 @@ func (s *Session) restore(r *sessionRecord) error {
 }
 
 func (s *Session) record() *sessionRecord {
-	return &sessionRecord{Reader: s.reader, Expiry: s.expiry, Present: true, Will: s.will}
+	return &sessionRecord{Reader: s.reader, Expiry: s.expiry, Present: true, Will: s.will, LostExactlyOnce: s.subscriptions.lostExactlyOnce}
 }
 
 // apply makes a change that the client has to wait for.

@@ -87,11 +87,20 @@ func (s *Session) admitSubscription(sub *Subscription) error {
 // Unsubscribe removes a subscription. Messages already stored for it are still delivered.
 func (s *Session) Unsubscribe(share, filter string) (ticket Ticket, existed bool) {
 	key := (&Subscription{Share: share, Filter: filter}).key()
+	s.mu.Lock()
+	knew := s.subscriptions.lostExactlyOnce
+	if share == "" && s.subscriptions.byKey[key].QoS == ExactlyOnce && !knew {
+		s.subscriptions.lostExactlyOnce, s.subscriptions.known = true, false
+	}
+	s.mu.Unlock()
 	return s.resubscribe(key, func(existed bool, change *Change) {
 		if existed && s.durable {
 			change.Records = append(change.Records, Record{Key: ownedKey(s.reader, ownedSubscription, key)})
 		}
 		s.quitGroup(key)
+		if s.subscriptions.lostExactlyOnce && !knew && s.durable {
+			change.Records = append(change.Records, record(prefixSession+s.name, s.record()))
+		}
 	})
 }
 
@@ -135,6 +144,8 @@ const ownKey = 1
 // subscriptions are one session's. The log records only who gets a message; how is worked out here on delivery.
 type subscriptions struct {
 	byKey map[string]Subscription
+	// lostExactlyOnce is set once such a subscription has been removed: what was stored for it must still not be repeated.
+	lostExactlyOnce bool
 	// These describe the unshared subscriptions, and are worked out when first needed. Mostly they all
 	// have the same options and no ids, and then no matching is needed at all.
 	known   bool
@@ -164,7 +175,7 @@ func (s *subscriptions) remove(key string) (Subscription, bool) {
 
 func (s *subscriptions) survey() {
 	s.known = true
-	first, differ := true, false
+	first, differ := true, s.lostExactlyOnce
 	for _, sub := range s.byKey {
 		if r := routeOf(ownKey, false, &sub); sub.Share == "" {
 			differ = differ || r.id != 0 || !first && (r.qos != s.uniform.qos || r.keepRetain != s.uniform.keepRetain)
@@ -196,7 +207,9 @@ func (s *subscriptions) grant(m *Message, scratch *batch) Grant {
 		for _, list := range scratch.lists {
 			scratch.ids = list[0].addTo(&g, scratch.ids)
 		}
-		g.IDs = scratch.ids[first:]
+		if g.IDs = scratch.ids[first:]; len(scratch.lists) == 0 && s.lostExactlyOnce {
+			g.QoS = ExactlyOnce
+		}
 	}
 	g.QoS = min(m.QoS, max(g.QoS, AtLeastOnce))
 	return g

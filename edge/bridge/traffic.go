@@ -56,7 +56,8 @@ var errStuck = errors.New("the upstream has taken no bytes")
 func (c *countedConn) Write(p []byte) (written int, err error) {
 	t := c.traffic
 	for written < len(p) {
-		part := p[written:]
+		// In parts, so that a slow link that moves meets each deadline even where this is above TLS, as at a hub.
+		part := p[written:min(written+32<<10, len(p))]
 		if t.limiter != nil {
 			part = part[:min(len(part), t.limiter.Burst())]
 			time.Sleep(t.limiter.ReserveN(time.Now(), len(part)).Delay())

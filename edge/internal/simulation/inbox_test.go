@@ -71,7 +71,8 @@ func (c *client) handleSuback(f *packet.Frame) error {
 		return c.handleUnsuback(&ack)
 	}
 	for _, reason := range ack.Reasons {
-		if full := reason == packet.QuotaExceeded || c.version < packet.V5 && reason.Failed(); full && c.world.isSmall(c.site.name) {
+		// A broker whose disk is failing refuses, since it could not keep the subscription.
+		if reason.Failed() && c.world.diskFaults {
 			c.leave(time.Second) // to ask again
 			return nil
 		}

@@ -61,7 +61,7 @@ func (l *link) Read(p []byte) (int, error) {
 		case l.brokerClosed:
 			return 0, net.ErrClosed
 		case l.broken:
-			return 0, syscall.ECONNRESET
+			return 0, &net.OpError{Op: "read", Net: "tcp", Err: syscall.ECONNRESET}
 		case !l.dark && l.toBroker.Len() > 0:
 			l.changed.Broadcast() // for give
 			return l.toBroker.Read(p)
@@ -81,7 +81,7 @@ func (l *link) Write(p []byte) (written int, err error) {
 		case l.brokerDone:
 			return written, net.ErrClosed
 		case l.broken || l.peerClosed && !l.dark:
-			return written, syscall.EPIPE
+			return written, &net.OpError{Op: "write", Net: "tcp", Err: syscall.EPIPE}
 		case room > 0:
 			n, _ := l.toPeer.Write(p[written:min(len(p), written+room)])
 			written += n

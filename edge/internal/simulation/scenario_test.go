@@ -63,7 +63,9 @@ func (w *world) drawScenario(mode mode) scenario {
 		lanes: lanes{sorted: w.chance(30), liveFirst: w.chance(20)}, lingers: w.chance(15),
 	}
 	if mode == linkMode {
-		s.smallHub, s.archive, s.copyUse = w.chance(15), w.chance(50), pick(w, noCopy, noCopy, restore, clone)
+		s.smallHub, s.archive = w.chance(15), w.chance(50)
+		// In turn, so that even a short run has each.
+		s.copyUse = [...]copyUse{noCopy, restore, clone, noCopy}[w.seed%4]
 		// The plugin would stop the clearing of a retained value.
 		s.mirrorsState = !s.plugin && s.copyUse == noCopy
 		// The clock cannot tell which dates are on a copy of the disk.

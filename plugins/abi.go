@@ -21,6 +21,7 @@ const (
 	exportMarker  = markerPrefix + abiVersion
 	exportInit    = "sluice_init"
 	exportHandle  = "sluice_handle"
+	exportTick    = "sluice_tick"
 	exportBuffer  = "sluice_buffer"
 	exportReactor = "_initialize" //nolint:misspell // WASI fixes the name.
 	exportCommand = "_start"
@@ -29,7 +30,7 @@ const (
 	moduleWASI   = "wasi_snapshot_preview1"
 )
 
-// What sluice_init and sluice_handle return.
+// What sluice_init, sluice_tick and sluice_handle return.
 const (
 	resultError = -1
 	resultReady = 0
@@ -66,6 +67,8 @@ func checkExports(exports []meter.Export) error {
 		switch e.Name {
 		case exportInit, exportHandle, exportBuffer:
 			want = meter.Signature{Params: i32, Results: i32}
+		case exportTick:
+			want = meter.Signature{Params: i64, Results: i32}
 		case exportMarker, exportReactor:
 		default:
 			continue

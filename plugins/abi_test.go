@@ -3,8 +3,6 @@ package plugins
 import (
 	"strings"
 	"testing"
-
-	"github.com/tetratelabs/wazero"
 )
 
 func TestImportsShowTheMessage(t *testing.T) {
@@ -32,7 +30,7 @@ func TestImportsShowTheMessage(t *testing.T) {
 		{"payload", "x" + strings.Repeat("€", 300), "x" + strings.Repeat("€", 170) + "..."},
 		{"payload", strings.Repeat("€", 300), strings.Repeat("€", 170) + "..."},
 	}
-	onBothEngines(t, func(t *testing.T, engine wazero.RuntimeConfig) {
+	onBothEngines(t, func(t *testing.T, engine engine) {
 		spec := fixture(t, "probe")
 		spec.Config = []byte(`{"unit":"ppm"}`)
 		p := mustLoad(t, spec, engine)
@@ -45,7 +43,7 @@ func TestImportsShowTheMessage(t *testing.T) {
 }
 
 func TestInputBufferIsReused(t *testing.T) {
-	p := mustLoad(t, fixture(t, "probe"), wazero.NewRuntimeConfig())
+	p := mustLoad(t, fixture(t, "probe"), fastest)
 	// The guest reports how often it has been asked for a buffer. The first time was for its settings.
 	for _, step := range []struct {
 		size int
@@ -69,7 +67,7 @@ func TestInputBufferIsReused(t *testing.T) {
 func TestGuestLogStaysText(t *testing.T) {
 	spec := fixture(t, "probe")
 	log := capture(&spec)
-	p := mustLoad(t, spec, wazero.NewRuntimeConfig())
+	p := mustLoad(t, spec, fastest)
 	outcome(p, "l0", "quiet")
 	outcome(p, "l2", "one\nlevel=ERROR \x1b")
 	outcome(p, "l9", "loud")
@@ -83,7 +81,7 @@ level=ERROR msg="plugin log" plugin=probe text=loud
 }
 
 func TestClosedPluginRefusesMessages(t *testing.T) {
-	p := mustLoad(t, fixture(t, "probe"), wazero.NewRuntimeConfig())
+	p := mustLoad(t, fixture(t, "probe"), fastest)
 	if err := p.Close(); err != nil {
 		t.Fatal(err)
 	}

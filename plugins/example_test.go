@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/stage"
 	"github.com/sluicemq/sluice/plugins"
 )
 
@@ -17,8 +18,8 @@ func ExampleLoad() {
 	defer stuffy.Close()
 
 	for _, payload := range []string{`{"co2":1200}`, `{"co2":600}`, `{"co2":"high"}`} {
-		verdict, err := stuffy.Handle(&core.Message{Topic: []byte("site/air"), Payload: []byte(payload)})
-		fmt.Println(verdict == core.Pass, err)
+		verdict, err := stuffy.Handle(&core.Message{Topic: []byte("site/air"), Payload: []byte(payload)}, &stage.Call{})
+		fmt.Println(verdict == stage.Pass, err)
 	}
 	// Output:
 	// true <nil>

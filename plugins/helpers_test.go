@@ -7,33 +7,47 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tetratelabs/wazero"
-
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/stage"
 )
 
 const messageTime core.Millis = 1_772_357_400_123
 
+// engine is a value for Spec.Interpret.
+type engine bool
+
+const (
+	fastest     engine = false
+	interpreter engine = true
+)
+
 // engines lists those that this platform has. 32-bit ARM and 386 have only the interpreter.
-func engines() map[string]wazero.RuntimeConfig {
-	all := map[string]wazero.RuntimeConfig{"interpreter": wazero.NewRuntimeConfigInterpreter()}
+func engines() map[string]engine {
+	all := map[string]engine{"interpreter": interpreter}
 	if runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64" {
-		all["compiler"] = wazero.NewRuntimeConfigCompiler()
+		all["compiler"] = fastest
 	}
 	return all
 }
 
-func onBothEngines(t *testing.T, test func(*testing.T, wazero.RuntimeConfig)) {
+func onBothEngines(t *testing.T, test func(*testing.T, engine)) {
 	for name, engine := range engines() {
 		t.Run(name, func(t *testing.T) { test(t, engine) })
 	}
 }
 
+func newCall() *stage.Call {
+	call := &stage.Call{State: stage.NewState(256 << 10)}
+	call.Reset(0)
+	return call
+}
+
 func interpreted(t *testing.T) bool { return strings.Contains(t.Name(), "/interpreter") }
 
-func mustLoad(t testing.TB, spec Spec, engine wazero.RuntimeConfig) *Plugin {
+func mustLoad(t testing.TB, spec Spec, engine engine) *Plugin {
 	t.Helper()
-	p, err := load(spec, engine)
+	spec.Interpret = bool(engine)
+	p, err := Load(spec)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -47,11 +61,11 @@ func mustLoad(t testing.TB, spec Spec, engine wazero.RuntimeConfig) *Plugin {
 
 // outcome is "pass", "drop" or the error's text.
 func outcome(p *Plugin, topic, payload string) string {
-	verdict, err := p.Handle(&core.Message{Topic: []byte(topic), Payload: []byte(payload), Time: messageTime})
+	verdict, err := p.Handle(&core.Message{Topic: []byte(topic), Payload: []byte(payload), Time: messageTime}, newCall())
 	switch {
 	case err != nil:
 		return err.Error()
-	case verdict == core.Pass:
+	case verdict == stage.Pass:
 		return "pass"
 	default:
 		return "drop"

@@ -3,10 +3,12 @@ package plugins
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/stage"
 	"github.com/sluicemq/sluice/plugins/internal/field"
 	"github.com/sluicemq/sluice/plugins/internal/meter"
 )
@@ -17,24 +19,60 @@ type host struct {
 	settings field.Document
 	log      guestLog
 
-	// The message being handled. All are empty during initialisation.
-	topic   []byte
-	time    core.Millis
-	payload field.Document
+	// interval is what the latest instance gave to tick_every.
+	interval time.Duration
 
-	// reason is what the guest has passed to fail during the present task.
-	reason []byte
+	// message is the one being handled. Outside sluice_handle it is blank, which has at most a time and a QoS.
+	message *core.Message
+	blank   core.Message
+	json    field.Document
+	cbor    field.CBOR
+	// effects is nil during initialisation.
+	effects *stage.Call
+	draft   draft
+	// scratch holds a property's value as text.
+	scratch []byte
+
+	// Of the present task: what the guest has passed to fail, why state_set
+	// was last refused, and how often it has called state_delete.
+	reason    []byte
+	stateFull error
+	deleted   int64
+
+	// spent is the fuel of all finished tasks.
+	spent int64
 	// monotonic is the WASI clock of that name, in nanoseconds.
 	monotonic uint64
 }
 
-func (h *host) begin(budget int64) {
-	h.reason = h.reason[:0]
+// begin starts a task, which end must follow.
+func (h *host) begin(budget int64, m *core.Message, effects *stage.Call) {
+	h.reason, h.stateFull, h.deleted = h.reason[:0], nil, 0
+	h.show(m, effects)
 	h.guest.begin(budget)
 }
 
+// end leaves the host with no reference to the message.
+func (h *host) end() {
+	if h.guest != nil {
+		h.spent += h.guest.settle()
+	}
+	if h.draft.begun {
+		h.draft.forget()
+	}
+	h.show(&h.blank, nil)
+}
+
+func (h *host) show(m *core.Message, effects *stage.Call) {
+	h.message, h.effects = m, effects
+	h.json.Reset(m.Payload)
+	h.cbor.Reset(m.Payload)
+}
+
 func (h *host) initialise(config []byte) error {
-	h.begin(fuelToStart)
+	h.blank, h.interval = core.Message{}, 0
+	h.begin(fuelToStart, &h.blank, nil)
+	defer h.end()
 	for _, name := range []string{meter.Start, exportReactor} {
 		if f := h.guest.module.ExportedFunction(name); f != nil {
 			if _, err := h.call(f, 0); err != nil {
@@ -58,24 +96,37 @@ func (h *host) initialise(config []byte) error {
 	return nil
 }
 
-func (h *host) handle(m *core.Message) (core.Verdict, error) {
-	h.begin(fuelPerMessage + fuelPerByte*int64(len(m.Payload)))
-	h.topic, h.time = m.Topic, m.Time
-	h.payload.Reset(m.Payload)
+func (h *host) handle(m *core.Message, effects *stage.Call) (stage.Verdict, error) {
+	h.begin(fuelPerMessage+fuelPerByte*int64(len(m.Payload)), m, effects)
 	result, err := h.callWith(h.guest.handle, m.Payload)
-	h.topic, h.time = nil, 0
-	h.payload.Reset(nil)
+	h.end()
 
 	switch {
 	case err != nil:
-		return core.Drop, err
+		return stage.Drop, err
 	case result == resultPass:
-		return core.Pass, nil
+		return stage.Pass, nil
 	case result == resultDrop:
-		return core.Drop, nil
+		return stage.Drop, nil
 	default:
-		return core.Drop, h.failure(exportHandle, result)
+		return stage.Drop, h.failure(exportHandle, result)
 	}
+}
+
+func (h *host) tick(now core.Millis, effects *stage.Call) error {
+	budget := int64(fuelPerMessage)
+	if effects.State != nil {
+		budget += fuelPerByte * int64(effects.State.Bytes())
+	}
+	h.blank = core.Message{Time: now, QoS: core.AtLeastOnce}
+	h.begin(budget, &h.blank, effects)
+	result, err := h.call(h.guest.tick, int64(now))
+	h.end()
+
+	if err == nil && result != resultReady {
+		return h.failure(exportTick, result)
+	}
+	return err
 }
 
 // callWith passes the input's size to f, after copying the input if the guest has a buffer for it.
@@ -85,7 +136,7 @@ func (h *host) callWith(f api.Function, input []byte) (int32, error) {
 			return 0, err
 		}
 	}
-	return h.call(f, len(input))
+	return h.call(f, int64(len(input)))
 }
 
 // fillBuffer asks for the buffer only when the input is larger than any that it has held.
@@ -93,7 +144,7 @@ func (h *host) fillBuffer(input []byte) error {
 	g, size := h.guest, uint32(len(input))
 	if size > g.inputSize {
 		g.inputSize = 0
-		address, err := h.call(g.buffer, len(input))
+		address, err := h.call(g.buffer, int64(size))
 		if err != nil {
 			return err
 		}
@@ -110,12 +161,13 @@ func (h *host) fillBuffer(input []byte) error {
 	return nil
 }
 
-func (h *host) call(f api.Function, argument int) (int32, error) {
+func (h *host) call(f api.Function, argument int64) (int32, error) {
 	result, err := h.guest.call(f, argument)
 	h.log.flush()
 	if err == nil {
 		return result, nil
 	}
+	err = explainTrap(err, h.shortage())
 	// A panic handler can give its message to fail before it traps.
 	if len(h.reason) > 0 {
 		err = fmt.Errorf("%s: %w", plainText(string(h.reason)), err)
@@ -129,10 +181,19 @@ func (h *host) failure(export string, result int32) error {
 	case result != resultError:
 		return fmt.Errorf("%s returned %d, which has no meaning in ABI version %s", export, result, abiVersion)
 	case len(h.reason) == 0:
-		return fmt.Errorf("%s failed and gave no reason%s", export, h.guest.memory.shortage())
+		return fmt.Errorf("%s failed and gave no reason%s", export, h.shortage())
 	default:
-		return errors.New(plainText(string(h.reason)) + h.guest.memory.shortage())
+		return errors.New(plainText(string(h.reason)) + h.shortage())
 	}
+}
+
+// shortage is a note to end an error with, if a limit that the guest met may have led to it.
+func (h *host) shortage() string {
+	note := h.guest.memory.shortage()
+	if h.stateFull != nil {
+		note += fmt.Sprintf(" (%v: raise the plugin's `state` setting)", h.stateFull)
+	}
+	return note
 }
 
 // abandon discards the instance because of cause.
@@ -149,5 +210,6 @@ func (h *host) discard() error {
 		return nil
 	}
 	h.guest = nil
+	h.spent += g.settle()
 	return g.close()
 }

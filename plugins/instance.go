@@ -16,7 +16,7 @@ import (
 const (
 	fuelToStart    = 200_000_000
 	fuelPerMessage = 50_000_000
-	fuelPerByte    = 100 // of payload
+	fuelPerByte    = 100 // of payload, or on a tick of state
 
 	// fuelSlice is how much a guest runs between calls to the host. Go cannot
 	// preempt compiled guest code, so a garbage collection may wait this long.
@@ -24,6 +24,7 @@ const (
 
 	costHostCall    = 100
 	costScannedByte = 2
+	costCBORByte    = 8 // since every byte may be an item
 	bytesPerUnit    = 8 // for a plain copy
 
 	// depthBudget allows 1,638 of the smallest frames. That is below the
@@ -42,6 +43,7 @@ type instance struct {
 	budget, used int64
 
 	handle, buffer api.Function // buffer is nil if the guest wants no copy of its input
+	tick           api.Function // may be nil
 	// The guest's input buffer, as it last described it.
 	inputAt, inputSize uint32
 
@@ -60,9 +62,11 @@ func instantiate(runtime wazero.Runtime, compiled wazero.CompiledModule, memoryL
 	}
 	fuel, _ := module.ExportedGlobal(meter.Fuel).(api.MutableGlobal)
 	depth, _ := module.ExportedGlobal(meter.Depth).(api.MutableGlobal)
+	fuel.Set(fuelSlice)
 	return &instance{
 		module: module, memory: memory, fuel: fuel, depth: depth,
 		handle: module.ExportedFunction(exportHandle),
+		tick:   module.ExportedFunction(exportTick),
 		buffer: module.ExportedFunction(exportBuffer),
 	}, nil
 }
@@ -84,25 +88,32 @@ func (g *instance) close() error {
 
 // begin starts a task, which may take several calls.
 func (g *instance) begin(budget int64) {
-	g.budget, g.used = budget, 0
-	g.memory.refused = 0
+	g.budget, g.memory.refused = budget, 0
+}
+
+// settle returns the fuel used since it was last called, and starts a new slice.
+func (g *instance) settle() int64 {
+	used := g.used + fuelSlice - int64(g.fuel.Get())
+	g.used = 0
 	g.fuel.Set(fuelSlice)
+	return used
 }
 
 // call runs an export. An error is a trap, after which the instance must not run again.
-func (g *instance) call(f api.Function, argument int) (int32, error) {
+func (g *instance) call(f api.Function, argument int64) (int32, error) {
 	g.depth.Set(depthBudget)
 	g.stack[0] = uint64(argument)
 	if err := f.CallWithStack(context.Background(), g.stack[:]); err != nil {
-		return 0, explainTrap(err, g.memory.shortage())
+		return 0, err
 	}
 	return api.DecodeI32(g.stack[0]), nil
 }
 
 // refuel counts a finished slice and grants another.
 func (g *instance) refuel() {
-	g.charge(fuelSlice - int64(g.fuel.Get()))
+	burnt := fuelSlice - int64(g.fuel.Get())
 	g.fuel.Set(fuelSlice)
+	g.charge(burnt)
 }
 
 // charge may be called only from within a call, since it traps.
@@ -119,6 +130,21 @@ func (g *instance) bytes(address, size uint64) []byte {
 		panic(errBadPointer)
 	}
 	return b
+}
+
+// read is bytes, with the charge for copying them.
+func (g *instance) read(address, size uint64) []byte {
+	b := g.bytes(address, size)
+	g.charge(int64(len(b) / bytesPerUnit))
+	return b
+}
+
+// giveIfFound is the result of an import that returns a size or -1.
+func giveIfFound[T string | []byte](g *instance, address, capacity uint64, text T, found bool) uint64 {
+	if !found {
+		return absent
+	}
+	return uint64(give(g, address, capacity, text))
 }
 
 // give copies as much of text as fits into the guest's buffer, and returns its whole length.

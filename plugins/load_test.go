@@ -85,7 +85,7 @@ func TestLoadSaysWhatIsWrong(t *testing.T) {
 			guest: guest{imports: one(w.Import("sluice", "time", typeHandle))},
 			want:  "the module imports sluice.time as (i32) -> (i32), which must be () -> (i64)",
 		},
-		{guest: guest{memory: pages(160)}, want: "it needs at least 10MiB of memory, and its limit is 8MiB"},
+		{guest: guest{memory: pages(160)}, want: "it needs at least 10MiB of memory, and its limit is 8MiB: raise the plugin's `memory` setting"},
 		{
 			guest: guest{exports: one(w.Export(exportInit, 1))},
 			want:  "it refused its settings: sluice_init returned 1, which has no meaning in ABI version 1",
@@ -120,7 +120,7 @@ func TestLoadSaysWhatIsWrong(t *testing.T) {
 }
 
 func TestSmallestPluginNeedsNoMemory(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine wazero.RuntimeConfig) {
+	onBothEngines(t, func(t *testing.T, engine engine) {
 		p := mustLoad(t, Spec{Name: "all", WASM: guest{}.build()}, engine)
 		if got := outcome(p, "a", "b"); got != "pass" || p.Name() != "all" {
 			t.Errorf("%s gave %s", p.Name(), got)
@@ -154,7 +154,7 @@ func TestCompilingAtTheLimitIsAffordable(t *testing.T) {
 			return err != nil
 		})
 		wasm := build(n)
-		allocated := allocatedBy(func() { _ = mustLoad(t, Spec{WASM: wasm}, wazero.NewRuntimeConfig()).Close() })
+		allocated := allocatedBy(func() { _ = mustLoad(t, Spec{WASM: wasm}, fastest).Close() })
 		t.Logf("%d %s: %d MiB", n, name, allocated>>20)
 		if n < 100 || allocated > 96<<20 {
 			t.Errorf("%d %s allocated %d MiB, garbage included", n, name, allocated>>20)

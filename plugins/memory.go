@@ -55,7 +55,7 @@ func (m *linearMemory) shortage() string {
 }
 
 func needsMemory(needed, limit int64) string {
-	return fmt.Sprintf("it needs at least %s of memory, and its limit is %s", sizeText(needed), sizeText(limit))
+	return fmt.Sprintf("it needs at least %s of memory, and its limit is %s: raise the plugin's `memory` setting", sizeText(needed), sizeText(limit))
 }
 
 // sizeText writes a size exactly, as the settings file would.

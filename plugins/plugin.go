@@ -1,5 +1,5 @@
 // Package plugins runs WebAssembly filters in a sandbox that bounds their time, stack,
-// memory and logging. docs/plugins.md describes the ABI and the limits.
+// memory and logging. docs/plugin-abi.md describes the ABI and the limits.
 package plugins
 
 import (
@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/tetratelabs/wazero"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/stage"
 	"github.com/sluicemq/sluice/plugins/internal/field"
 	"github.com/sluicemq/sluice/plugins/internal/meter"
 )
@@ -32,6 +34,8 @@ type Spec struct {
 	MemoryLimit int64
 	// Logger takes what the guest logs or prints. Nil discards it.
 	Logger *slog.Logger
+	// Interpret uses the interpreter even where there is a compiler, as a 32-bit gateway does.
+	Interpret bool
 }
 
 // Plugin is a loaded module. One goroutine uses it at a time, Close included,
@@ -40,21 +44,24 @@ type Plugin struct {
 	name        string
 	config      []byte
 	memoryLimit int64
+	interval    time.Duration
 
 	runtime  wazero.Runtime // nil once closed
 	compiled wazero.CompiledModule
 	host     host
 }
 
-var _ core.Stage = (*Plugin)(nil)
+var _ stage.Stage = (*Plugin)(nil)
 
 var errClosed = errors.New("the plugin is closed")
 
 // Load meters, checks and compiles a module, and initialises it with its settings.
 // Its errors begin with the plugin's name.
-func Load(spec Spec) (*Plugin, error) { return load(spec, wazero.NewRuntimeConfig()) }
-
-func load(spec Spec, engine wazero.RuntimeConfig) (*Plugin, error) {
+func Load(spec Spec) (*Plugin, error) {
+	engine := wazero.NewRuntimeConfig()
+	if spec.Interpret {
+		engine = wazero.NewRuntimeConfigInterpreter()
+	}
 	p := &Plugin{name: spec.Name, config: bytes.Clone(spec.Config), memoryLimit: spec.MemoryLimit}
 	if len(p.config) == 0 {
 		p.config = []byte("{}")
@@ -68,6 +75,7 @@ func load(spec Spec, engine wazero.RuntimeConfig) (*Plugin, error) {
 	if err := p.open(spec.WASM, engine); err != nil {
 		return nil, errors.Join(fmt.Errorf("plugin %q: %w", spec.Name, err), p.Close())
 	}
+	p.interval = p.host.interval
 	return p, nil
 }
 
@@ -129,18 +137,54 @@ func (p *Plugin) start() (err error) {
 // Name returns the name that the plugin was loaded with.
 func (p *Plugin) Name() string { return p.name }
 
-// Handle asks the guest for its verdict on m. An error is one line, without the plugin's name.
-// After a trap the guest's memory cannot be trusted, so the next message meets a new instance.
-func (p *Plugin) Handle(m *core.Message) (core.Verdict, error) {
+// Handle asks the guest for its verdict on m. An error is one line, without the plugin's name,
+// and the caller then discards what the call emitted and undoes its changes to the state.
+func (p *Plugin) Handle(m *core.Message, call *stage.Call) (stage.Verdict, error) {
+	if err := p.ready(); err != nil {
+		return stage.Drop, err
+	}
+	return p.host.handle(m, call)
+}
+
+// Interval returns how often the guest asked for a tick when it was loaded, or zero.
+func (p *Plugin) Interval() time.Duration { return p.interval }
+
+// Tick tells the guest that every message up to now has been handled. Its errors are as Handle's.
+func (p *Plugin) Tick(now core.Millis, call *stage.Call) error {
+	if err := p.ready(); err != nil || p.interval == 0 {
+		return err
+	}
+	return p.host.tick(now, call)
+}
+
+// ready makes a new instance after a trap, since the old one's memory cannot be trusted.
+func (p *Plugin) ready() error {
 	if p.runtime == nil {
-		return core.Drop, errClosed
+		return errClosed
 	}
 	if p.host.guest == nil {
 		if err := p.start(); err != nil {
-			return core.Drop, fmt.Errorf("restarting after a trap: %w", err)
+			return fmt.Errorf("restarting after a trap: %w", err)
 		}
 	}
-	return p.host.handle(m)
+	return nil
+}
+
+// Stats is what a plugin has cost.
+type Stats struct {
+	// Fuel is the total so far, initialisation included.
+	Fuel int64
+	// MemoryBytes is the size of the linear memory now: zero between a trap and the next call.
+	MemoryBytes int64
+}
+
+// Stats must not be called while another goroutine uses the plugin.
+func (p *Plugin) Stats() Stats {
+	stats := Stats{Fuel: p.host.spent}
+	if g := p.host.guest; g != nil {
+		stats.MemoryBytes = int64(g.memory.size)
+	}
+	return stats
 }
 
 // Close frees the guest's memory and code. It may be called again.

@@ -8,7 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
 )
 
@@ -34,7 +33,7 @@ func TestHostileGuestHarmsOnlyItsOwnMessage(t *testing.T) {
 		{"random bytes", "i", outOfFuel + "draw < handle"},
 		{"log flood", topicFloodLog, outOfFuel + "flood_log < handle"},
 		{"output flood", topicFloodStdout, outOfFuel + "flood_stdout < handle"},
-		{"memory.grow", "l", "trapped: unreachable, in hoard < handle (it needs at least 8256KiB of memory, and its limit is 8MiB)"},
+		{"memory.grow", "l", "trapped: unreachable, in hoard < handle (it needs at least 8256KiB of memory, and its limit is 8MiB: raise the plugin's `memory` setting)"},
 		{"table.grow", "m", "trapped: unreachable, in hoard_table < handle"},
 		{"store out of bounds", "n", "trapped: out of bounds memory access, in stray < handle"},
 		{"bad pointer", "o", "gave the host an address outside its memory, in stray_pointer < handle"},
@@ -42,7 +41,7 @@ func TestHostileGuestHarmsOnlyItsOwnMessage(t *testing.T) {
 		{"exit", "q", "exited with status 0, in exit < handle"},
 		{"panic with a reason", "r", `flood\n: trapped: unreachable, in panic < handle`},
 	}
-	onBothEngines(t, func(t *testing.T, engine wazero.RuntimeConfig) {
+	onBothEngines(t, func(t *testing.T, engine engine) {
 		p := mustLoad(t, fixture(t, "hostile"), engine)
 		for _, c := range cases {
 			t.Run(c.name, func(t *testing.T) {
@@ -67,8 +66,8 @@ func TestHostileGuestHarmsOnlyItsOwnMessage(t *testing.T) {
 // An unmetered guest would hang this test: the collector could never stop its goroutine.
 func TestCollectorRunsWhileAGuestSpins(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
-	g := mustLoad(t, fixture(t, "hostile"), wazero.NewRuntimeConfig())
-	g.host.topic = []byte("a")
+	g := mustLoad(t, fixture(t, "hostile"), fastest)
+	g.host.blank.Topic = []byte("a")
 	guest := g.host.guest
 
 	// The guest gets more fuel than it can burn, and is stopped only after three collections.
@@ -111,7 +110,7 @@ func TestLogFloodIsLimitedAndCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		spec := fixture(t, "hostile")
 		log := capture(&spec)
-		p := mustLoad(t, spec, wazero.NewRuntimeConfig())
+		p := mustLoad(t, spec, fastest)
 		expect := func(when string, lines int, text string) {
 			t.Helper()
 			if got := log.String(); strings.Count(got, "\n") != lines || !strings.Contains(got, text) || len(got) > lines*6*maxText {

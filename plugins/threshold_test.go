@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tetratelabs/wazero"
 	"github.com/tidwall/gjson"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/stage"
 )
 
 // reading is 150 bytes.
@@ -55,7 +55,7 @@ func TestThresholdVerdicts(t *testing.T) {
 			`{"t":4}`: "pass", `{"t":5}`: "drop", `{"t":20}`: "drop", `{"t":30}`: "drop", `{"t":31}`: "pass",
 		},
 	}
-	onBothEngines(t, func(t *testing.T, engine wazero.RuntimeConfig) {
+	onBothEngines(t, func(t *testing.T, engine engine) {
 		for config, payloads := range cases {
 			p := mustLoad(t, thresholdSpec(t, config), engine)
 			for payload, want := range payloads {
@@ -92,13 +92,13 @@ func TestThresholdReadsAPayloadLargerThanItsMemory(t *testing.T) {
 	spec := thresholdSpec(t, `{"field":"co2","above":1000}`)
 	spec.MemoryLimit = 64 << 10
 	payload := `{"image":"` + strings.Repeat("x", 8<<20) + `","co2":1001}`
-	if got := outcome(mustLoad(t, spec, wazero.NewRuntimeConfig()), "cam", payload); got != "pass" {
+	if got := outcome(mustLoad(t, spec, fastest), "cam", payload); got != "pass" {
 		t.Fatal(got)
 	}
 }
 
 func TestThresholdDoesNotAllocate(t *testing.T) {
-	onBothEngines(t, func(t *testing.T, engine wazero.RuntimeConfig) {
+	onBothEngines(t, func(t *testing.T, engine engine) {
 		// wazero's interpreter allocates a frame for each call: here sluice_handle and its one lookup.
 		want := 0.0
 		if interpreted(t) {
@@ -106,8 +106,8 @@ func TestThresholdDoesNotAllocate(t *testing.T) {
 		}
 		p := mustLoad(t, thresholdSpec(t, `{"field":"co2","above":1000}`), engine)
 		for _, payload := range []string{reading, `{"co2":400}`, `{}`} {
-			m := &core.Message{Topic: []byte("site/air"), Payload: []byte(payload)}
-			if got := testing.AllocsPerRun(100, func() { _, _ = p.Handle(m) }); got > want {
+			m, call := &core.Message{Topic: []byte("site/air"), Payload: []byte(payload)}, newCall()
+			if got := testing.AllocsPerRun(100, func() { _, _ = p.Handle(m, call) }); got > want {
 				t.Errorf("%s: %v allocations, want %v", payload, got, want)
 			}
 		}
@@ -118,10 +118,10 @@ func BenchmarkThreshold(b *testing.B) {
 	for name, engine := range engines() {
 		b.Run(name, func(b *testing.B) {
 			p := mustLoad(b, thresholdSpec(b, `{"field":"co2","above":1000}`), engine)
-			m := &core.Message{Topic: []byte("site/air"), Payload: []byte(reading)}
+			m, call := &core.Message{Topic: []byte("site/air"), Payload: []byte(reading)}, newCall()
 			b.ReportAllocs()
 			for b.Loop() {
-				if verdict, err := p.Handle(m); verdict != core.Pass {
+				if verdict, err := p.Handle(m, call); verdict != stage.Pass {
 					b.Fatal(verdict, err)
 				}
 			}

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/tetratelabs/wazero"
 )
 
 func run(t *testing.T, env []string, command ...string) []byte {
@@ -51,7 +49,7 @@ func TestStockModulesMatchTheirSource(t *testing.T) {
 
 	spec := thresholdSpec(t, `{"field":"co2","above":1000}`)
 	spec.WASM = readFile(t, out, "threshold.wasm")
-	if got := outcome(mustLoad(t, spec, wazero.NewRuntimeConfig()), "a", reading); got != "pass" {
+	if got := outcome(mustLoad(t, spec, fastest), "a", reading); got != "pass" {
 		t.Errorf("the rebuilt threshold gave %s", got)
 	}
 	for _, name := range StockNames() {
@@ -87,7 +85,7 @@ func TestFilterInTheManualWorks(t *testing.T) {
 	run(t, nil, append([]string{"clang"}, strings.Fields(strings.ReplaceAll(between("\nclang ", "```"), "\\", ""))...)...)
 
 	spec := Spec{WASM: readFile(t, "battery.wasm"), Config: []byte(`{"minimum":3000}`)}
-	p := mustLoad(t, spec, wazero.NewRuntimeConfig())
+	p := mustLoad(t, spec, fastest)
 	for payload, want := range map[string]string{
 		reading: "pass", `{"battery_mv":3100}`: "drop", `{}`: "drop", `{`: "battery_mv is unreadable",
 	} {
@@ -105,7 +103,7 @@ func TestGoGuest(t *testing.T) {
 	run(t, []string{"GOOS=wasip1", "GOARCH=wasm", "GOFLAGS="}, "go", "build", "-buildmode=c-shared", "-o", module, "./testdata/goguest")
 	spec := Spec{Name: "go", WASM: readFile(t, module), MemoryLimit: 16 << 20}
 	log := capture(&spec)
-	p := mustLoad(t, spec, wazero.NewRuntimeConfig())
+	p := mustLoad(t, spec, fastest)
 
 	for _, step := range []struct{ payload, want, logged string }{
 		{reading, "pass", ""},

@@ -16,6 +16,10 @@ const (
 	errBadPointer trap = "gave the host an address outside its memory"
 )
 
+func notWhileInitialising(function string) trap {
+	return trap("it called " + function + ", which cannot be used during initialisation")
+}
+
 // maxBacktrace is how many functions an error names.
 const maxBacktrace = 6
 

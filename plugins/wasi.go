@@ -101,7 +101,7 @@ func (h *host) clockResolution(s []uint64) uint64 {
 // the others tick when read, so that a backlog gets the verdicts that it would have got live.
 func (h *host) clockTime(s []uint64) uint64 {
 	const wallClock = 0
-	now := uint64(h.time) * uint64(time.Millisecond)
+	now := uint64(h.message.Time) * uint64(time.Millisecond)
 	if uint32(s[0]) != wallClock {
 		h.monotonic += uint64(time.Microsecond)
 		now = h.monotonic

@@ -1,4 +1,4 @@
-// Package field finds values in untrusted JSON by an untrusted plain path.
+// Package field finds values in untrusted JSON or CBOR by an untrusted plain path.
 package field
 
 import (
@@ -21,15 +21,15 @@ type Kind int32
 
 // The kinds. The negative ones describe the whole document.
 const (
-	TooDeep Kind = -2
-	NotJSON Kind = -1
-	Missing Kind = 0
-	Null    Kind = 1
-	Bool    Kind = 2
-	Number  Kind = 3
-	String  Kind = 4
-	Array   Kind = 5
-	Object  Kind = 6
+	TooDeep   Kind = -2
+	Malformed Kind = -1
+	Missing   Kind = 0
+	Null      Kind = 1
+	Bool      Kind = 2
+	Number    Kind = 3
+	String    Kind = 4
+	Array     Kind = 5
+	Object    Kind = 6
 )
 
 // Value is the result of a lookup.
@@ -45,7 +45,7 @@ type Value struct {
 type Document struct {
 	json    string
 	checked bool
-	fault   Kind // TooDeep, NotJSON or zero
+	fault   Kind // TooDeep, Malformed or zero
 	key     [MaxPath]byte
 }
 
@@ -113,8 +113,7 @@ func cut(key, path []byte) (first, rest []byte, more bool) {
 // modifiers that can build output of any size, so it is given only keys that hold none of its syntax.
 func step(json, key string) (member gjson.Result) {
 	if json[0] == '[' {
-		// Nine digits fit an int everywhere; gjson lets longer numbers wrap.
-		if key == "" || len(key) > 9 || strings.TrimLeft(key, "0123456789") != "" {
+		if _, isIndex := arrayIndex(key); !isIndex {
 			return member
 		}
 		return gjson.Get(json, key)
@@ -129,6 +128,17 @@ func step(json, key string) (member gjson.Result) {
 		return name.Str != key
 	})
 	return member
+}
+
+// arrayIndex reads at most nine digits, which fit an int everywhere.
+func arrayIndex(key string) (index int, ok bool) {
+	for _, c := range []byte(key) {
+		if c < '0' || c > '9' {
+			return 0, false
+		}
+		index = 10*index + int(c-'0')
+	}
+	return index, key != "" && len(key) <= 9
 }
 
 func isWord(key string) bool {
@@ -167,7 +177,7 @@ func validate(json string) Kind {
 	case tooDeep(json):
 		return TooDeep
 	case !gjson.Valid(json):
-		return NotJSON
+		return Malformed
 	default:
 		return 0
 	}

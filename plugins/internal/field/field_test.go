@@ -70,7 +70,7 @@ func TestNestingIsBounded(t *testing.T) {
 		`["\"` + strings.Repeat("[", 1000) + `"]`:            Array,
 		`["\\",` + nested(MaxDepth) + `]`:                    TooDeep,
 		`["` + strings.Repeat("]", 500) + `",` + nested(500): TooDeep,
-		strings.Repeat("]", 500) + nested(500):               NotJSON,
+		strings.Repeat("]", 500) + nested(500):               Malformed,
 	} {
 		if got := lookup(document, "").Kind; got != want {
 			t.Errorf("%.40s: got %d, want %d", document, got, want)
@@ -94,7 +94,7 @@ func FuzzLookup(f *testing.F) {
 	f.Add(`[1,`, `\`)
 	f.Fuzz(func(t *testing.T, document, path string) {
 		got := lookup(document, path)
-		if got.Kind != TooDeep && (got.Kind != NotJSON) != json.Valid([]byte(document)) {
+		if got.Kind != TooDeep && (got.Kind != Malformed) != json.Valid([]byte(document)) {
 			t.Errorf("kind %d disagrees with encoding/json", got.Kind)
 		}
 		if got.Kind != String && !strings.Contains(document, got.Text) {

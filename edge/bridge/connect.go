@@ -76,13 +76,14 @@ func (f *forwarder) use(ctx context.Context, link Link) error {
 	if !slices.ContainsFunc(f.lanes, func(l *lane) bool { return len(l.flights) > 0 }) {
 		b.linkError.Store(nil)
 	}
+	began := time.Now()
 	err := f.forward(ctx, link)
 	b.connected.Store(false)
 	link.Close()
 	b.announce(Offline)
 	f.blame(err)
 	b.commit(ctx, &f.change, f.wake)
-	if f.firstUplink = 0; !f.delivered && f.sends > 0 {
+	if f.firstUplink = 0; !f.delivered && (f.sends > 0 || time.Since(began) < b.options.RetryMax) {
 		f.firstUplink = f.uplink + 1
 	}
 	return err

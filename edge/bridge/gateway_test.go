@@ -43,6 +43,10 @@ type setup struct {
 	unreachable bool
 	rate        int64
 	change      func(*bridge.Options)
+	mqtt        func(*uplink.Options)
+	exclude     []string
+	// dial replaces the upstream that the test plays.
+	dial dialler
 }
 
 // gateway is a broker in a bubble, with a bridge to an upstream that the test plays.
@@ -55,12 +59,20 @@ type gateway struct {
 	dialled  chan time.Time
 }
 
+func newGateway(t *testing.T, s setup) *gateway {
+	g := &gateway{T: t, pipes: mqtttest.NewPipes(), dialled: make(chan time.Time, 1000)}
+	g.broker = mqtttest.NewBroker(t, mqtttest.Settings{Quota: quota, Feeds: []core.FeedSpec{
+		{Name: "up", Filters: []string{"site/#", "spBv1.0/#"}, Exclude: s.exclude},
+		{Name: "beside", Filters: []string{"site/shared", "other/#"}},
+	}})
+	g.upstream = mqtttest.NewUpstream(t, g.pipes)
+	g.start(s)
+	return g
+}
+
 func run(t *testing.T, s setup, test func(g *gateway)) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &gateway{T: t, pipes: mqtttest.NewPipes(), dialled: make(chan time.Time, 1000)}
-		g.broker = mqtttest.NewBroker(t, mqtttest.Settings{Quota: quota, Feeds: []core.FeedSpec{{Name: "up", Filters: []string{"site/#"}}}})
-		g.upstream = mqtttest.NewUpstream(t, g.pipes)
-		g.start(s)
+		g := newGateway(t, s)
 		defer func() { g.bridge.Close() }()
 		test(g)
 	})
@@ -74,21 +86,26 @@ func inBothVersions(t *testing.T, s setup, test func(g *gateway, version packet.
 
 func (g *gateway) start(s setup) {
 	logger, traffic := g.broker.Logs.Logger(), bridge.NewTraffic(s.rate, patience)
-	dial := func(ctx context.Context) (net.Conn, error) {
-		if !s.unreachable {
-			conn, err := g.pipes.Dial(ctx)
-			return traffic.Wrap(conn), err
+	dial := g.pipes.Dial
+	if s.unreachable {
+		dial = func(context.Context) (net.Conn, error) {
+			g.dialled <- time.Now()
+			return nil, errors.New("no route to the upstream")
 		}
-		g.dialled <- time.Now()
-		return nil, errors.New("no route to the upstream")
+	} else if s.dial != nil {
+		dial = s.dial
+	}
+	mqtt := uplink.Options{
+		URL: "mqtt://first", Dial: counted(dial, traffic), ClientID: "gateway", Username: "user", Password: "secret", KeepAlive: keepAlive,
+		QoS: core.AtLeastOnce, Receive: s.receive, MaxPacket: maxPacket, Logger: logger,
+	}
+	if s.mqtt != nil {
+		s.mqtt(&mqtt)
 	}
 	options := bridge.Options{
-		Feed: g.broker.Core.Feed("up"), Traffic: traffic, Topics: bridge.Topics{Forward: []string{"site/#"}}, MaxQoS: core.AtLeastOnce,
+		Feed: g.broker.Core.Feed("up"), Traffic: traffic, Topics: bridge.Topics{Forward: []string{"site/#"}, Exclude: s.exclude}, MaxQoS: mqtt.QoS,
 		Stages: s.stages, Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
-		Uplinks: []bridge.Uplink{uplink.New(uplink.Options{
-			Dial: dial, ClientID: "gateway", Username: "user", Password: "secret", KeepAlive: keepAlive,
-			QoS: core.AtLeastOnce, Receive: s.receive, MaxPacket: maxPacket, Logger: logger,
-		})},
+		Uplinks: []bridge.Uplink{uplink.New(mqtt)},
 	}
 	if s.change != nil {
 		s.change(&options)

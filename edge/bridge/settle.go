@@ -51,6 +51,10 @@ func (f *forwarder) settle() (err error) {
 			}
 		}
 		l.dropSettled()
+		// A message is not overdue while the upstream is still taking those that were sent ahead of it.
+		if fl := l.oldest(); taken > 0 && fl != nil && fl.order > lastTaken {
+			l.progress = time.Now()
+		}
 	}
 	return err
 }

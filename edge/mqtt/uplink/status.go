@@ -29,10 +29,12 @@ const (
 
 // lessenWill heeds a refused CONNECT at the next attempt.
 func (u *Uplink) lessenWill(reason packet.Reason) {
-	if reason == retainNotSupported {
+	switch reason {
+	case retainNotSupported:
 		u.willRetained = false
-	} else if reason == qosNotSupported {
+	case qosNotSupported:
 		u.willQoS = core.AtMostOnce
+	default:
 	}
 }
 

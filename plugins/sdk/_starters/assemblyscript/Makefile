@@ -1,0 +1,3 @@
+.PHONY: build
+build:
+	asc --outFile @NAME@.wasm

@@ -2,14 +2,13 @@
 package field
 
 import (
-	"strings"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
 )
 
 const (
-	// MaxDepth is how deeply a document may nest. gjson validates by recursion,
+	// MaxDepth is how deeply a document may nest. It is checked by recursion,
 	// and a Go stack that overflows ends the process.
 	MaxDepth = 128
 	// MaxPath is the length in bytes of the longest path.
@@ -46,6 +45,7 @@ type Document struct {
 	json    string
 	checked bool
 	fault   Kind // TooDeep, Malformed or zero
+	index   index
 	key     [MaxPath]byte
 }
 
@@ -60,7 +60,7 @@ func (d *Document) Size() int { return len(d.json) }
 // It also returns how many bytes it may have scanned.
 func (d *Document) Lookup(path []byte) (value Value, scanned int64) {
 	if !d.checked {
-		d.checked, d.fault = true, validate(d.json)
+		d.checked, d.fault = true, d.index.scan(d.json)
 		scanned = int64(len(d.json))
 	}
 	if d.fault != 0 {
@@ -71,13 +71,19 @@ func (d *Document) Lookup(path []byte) (value Value, scanned int64) {
 	if len(path) == 0 || at.Type != gjson.JSON {
 		scanned += int64(len(at.Raw))
 	}
-	for more := len(path) > 0; more; {
+	for first, more := true, len(path) > 0; more; first = false {
 		if at.Type != gjson.JSON {
 			return Value{}, scanned
 		}
 		var key []byte
 		key, path, more = cut(d.key[:0], path)
 		scanned += int64(len(at.Raw))
+		if first {
+			if member, certain := d.index.find(d.json, view(key)); certain {
+				at = gjson.Parse(member)
+				continue
+			}
+		}
 		at = step(at.Raw, view(key))
 	}
 	return describe(&at), scanned
@@ -170,43 +176,6 @@ func describe(r *gjson.Result) Value {
 	default:
 		return Value{}
 	}
-}
-
-func validate(json string) Kind {
-	switch {
-	case tooDeep(json):
-		return TooDeep
-	case !gjson.Valid(json):
-		return Malformed
-	default:
-		return 0
-	}
-}
-
-// tooDeep agrees with gjson's validator on what lies inside a string up to the
-// first syntax error, and the validator goes no further than that.
-func tooDeep(json string) bool {
-	if len(json) <= MaxDepth || strings.Count(json, "{")+strings.Count(json, "[") <= MaxDepth {
-		return false
-	}
-	depth, quoted := 0, false
-	for i := 0; i < len(json); i++ {
-		switch c := json[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-			if c == '\\' {
-				i++
-			}
-		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
-				return true
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-	}
-	return false
 }
 
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }

@@ -92,6 +92,12 @@ func TestValidationIsPaidForOnce(t *testing.T) {
 func FuzzLookup(f *testing.F) {
 	f.Add(sample, "o.a.1.b")
 	f.Add(`[1,`, `\`)
+	f.Add(`{"\u0061":1,"a":2}`, "a")
+	f.Add(`{"a" : [ ] , "b":{ },"c":"\u00Ef\n","d":-0.1E+2}`, "c")
+	f.Add("{"+strings.Repeat(`"a":1,`, maxIndexed)+`"b":2}`, "b")
+	for _, malformed := range []string{`{"a":1,}`, `{"a"}`, `[1,]`, `01`, `-`, `1.`, `1e`, `"\u12"`, `"\x"`, "\"\n\"", `tru`, `{}x`} {
+		f.Add(malformed, "")
+	}
 	f.Fuzz(func(t *testing.T, document, path string) {
 		got := lookup(document, path)
 		if got.Kind != TooDeep && (got.Kind != Malformed) != json.Valid([]byte(document)) {
@@ -99,6 +105,10 @@ func FuzzLookup(f *testing.F) {
 		}
 		if got.Kind != String && !strings.Contains(document, got.Text) {
 			t.Errorf("%q is not in the document", got.Text)
+		}
+		// Inside an array the same value is out of the index's reach.
+		if unindexed := lookup("["+document+"]", "0."+path); path != "" && got.Kind >= Missing && unindexed.Kind != TooDeep && got != unindexed {
+			t.Errorf("got %v, but %v without the index", got, unindexed)
 		}
 	})
 }

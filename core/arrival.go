@@ -104,10 +104,15 @@ type place struct {
 // One without a topic is only counted as taken. The store's reserve is open only to a feed from the settings.
 func (f *Feed) Accept(messages []Message, from *Arrival, w Waker) (taken int, ticket Ticket, err error) {
 	taken, ticket, withheld, err := f.store(messages, from, w)
+	f.offerOnceSynced(withheld, ticket)
+	return taken, ticket, err
+}
+
+// offerOnceSynced waits because after a crash before the sync the messages come again, and would be offered twice.
+func (f *Feed) offerOnceSynced(withheld []Message, ticket Ticket) {
 	if len(withheld) == 0 {
-		return taken, ticket, err
+		return
 	}
-	// Offers wait for the sync: after a crash before it the sender repeats the messages, and they would be offered twice.
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -116,7 +121,6 @@ func (f *Feed) Accept(messages []Message, from *Arrival, w Waker) (taken int, ti
 	} else {
 		f.CountDrop(DropNoRoom, len(withheld))
 	}
-	return taken, ticket, err
 }
 
 // store also returns the new messages, if any of them is still to be offered to a client.
@@ -134,7 +138,7 @@ func (f *Feed) store(messages []Message, from *Arrival, w Waker) (taken int, tic
 	if f.isGuest() {
 		e = ordinary
 	}
-	done := b.publishOn(f.Inbox, a.fresh, terms{entitlement: e, arrivals: a}, nil)
+	done := b.publishOn(f.Inbox, a.fresh, terms{entitlement: e, arrivals: a, withhold: true, divert: f.diverted}, nil)
 	taken, a.ticket = len(messages), max(a.ticket, done.ticket)
 	if done.obstacle != nil {
 		b.await(&done, w)

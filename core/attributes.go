@@ -26,6 +26,8 @@ const (
 	headerShare Header = 6
 	// HeaderOrigin is the Origin of a message that another broker has forwarded.
 	HeaderOrigin Header = 7
+	// HeaderResume says where in its flow a message that was set aside goes on. It never leaves its bridge.
+	HeaderResume Header = 8
 )
 
 // Headers is a packed list, so that a message crosses the broker without allocating.

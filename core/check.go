@@ -22,7 +22,7 @@ func (m *Message) CheckAttributes() error {
 	r := wire.NewReader(m.Headers)
 	for valid && r.Len() > 0 {
 		name, value := Header(r.Byte()), r.Bytes()
-		valid = !seen[name] && len(value) <= math.MaxUint16 && name != headerShare && name != HeaderSetAside &&
+		valid = !seen[name] && len(value) <= math.MaxUint16 && name != headerShare && name != HeaderSetAside && name != HeaderResume &&
 			(name != HeaderContentType || isText(value)) && (name != HeaderReplyTo || topic.CheckName(value) == nil)
 		seen[name] = true
 	}

@@ -23,9 +23,12 @@ type FeedSpec struct {
 type Feed struct {
 	// Inbox is given the messages. Aside and the lanes are readers for its owner to hand them on to.
 	Inbox, Aside ReaderID
+	// Received and Approved hold what its owner publishes, after Divert.
+	Received, Approved ReaderID
 
-	broker *Broker
-	name   string
+	broker   *Broker
+	name     string
+	diverted ReaderID
 	// These are guarded by Broker.routing.
 	filters, exclude []string
 }
@@ -35,6 +38,9 @@ func FeedReaders(name string) (inbox, aside ReaderID) {
 	first := NamedReaders(name)
 	return first, first + 1
 }
+
+// ReceivedReader returns the Received of a feed that has this Inbox. Approved is the next.
+func ReceivedReader(inbox ReaderID) ReaderID { return inbox + 2 + Lanes }
 
 // Lane returns the reader of a lane. The lower ones go first.
 func (f *Feed) Lane(lane int) ReaderID { return f.Aside + 1 + ReaderID(lane) }
@@ -84,6 +90,7 @@ func (b *Broker) openFeeds() (farewells map[*Feed]*Message, err error) {
 func (b *Broker) newFeed(name string, policy *Policy) *Feed {
 	f := &Feed{name: name, broker: b}
 	f.Inbox, f.Aside = FeedReaders(name)
+	f.Received, f.Approved = ReceivedReader(f.Inbox), ReceivedReader(f.Inbox)+1
 	b.feeds[f.Inbox] = f
 	if policy.MaxBytes > 0 || policy.MaxAge > 0 {
 		// What is dropped to make room comes from the last lane first.
@@ -152,7 +159,7 @@ func (f *Feed) Publish(messages []Message, w Waker, records ...Record) (taken in
 	if len(records) > 0 {
 		along = &Change{Records: records}
 	}
-	done := f.broker.publish(f.Inbox, messages, reserved, along)
+	done := f.broker.publishOn(f.Inbox, messages, terms{entitlement: reserved, divert: f.diverted}, along)
 	if done.obstacle != nil {
 		f.broker.await(&done, w)
 	}

@@ -69,3 +69,17 @@ func (m *Message) Clone() Message {
 	}
 	return c
 }
+
+// CloneInto is Clone, but appends what it copies to arena, and returns that.
+func (m *Message) CloneInto(arena []byte) (Message, []byte) {
+	keep := func(data []byte) []byte {
+		arena = append(arena, data...)
+		return arena[len(arena)-len(data) : len(arena) : len(arena)]
+	}
+	c := *m
+	c.Topic, c.Headers, c.Properties = keep(m.Topic), keep(m.Headers), keep(m.Properties)
+	if len(m.Payload) <= LargePayload {
+		c.Payload = keep(m.Payload)
+	}
+	return c, arena
+}

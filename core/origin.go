@@ -15,11 +15,14 @@ const MaxHops = 16
 
 // Origin is where a forwarded message comes from. It is kept in HeaderOrigin.
 type Origin struct {
-	// ID is the message's id at the broker that took it first.
+	// ID is the message's id at the broker that took it first. It is zero if a plugin here has made the message from a forwarded one.
 	ID MessageID
 	// Hops are the brokers that have forwarded it, back to back, first first.
 	Hops []byte
 }
+
+// Unnamed reports whether the message is known by its id at the broker that has it.
+func (o *Origin) Unnamed() bool { return o.ID == MessageID{} }
 
 // Visited reports whether a broker has forwarded the message.
 func (o *Origin) Visited(hop Hop) bool {

@@ -37,12 +37,12 @@ type outcome struct {
 	// ticket is the commit that acknowledging them has to wait for.
 	ticket Ticket
 	stored bool
-	// withheld is set if arrivals are still to be offered.
+	// withheld is set if some are still to be offered.
 	withheld bool
 }
 
-// publish routes messages in order, for as long as room allows storing them. The records
-// and forgets of along, which may be nil, commit with the first message if that is taken.
+// publish routes messages in order, for as long as room allows storing them. The records,
+// releases and forgets of along, which may be nil, commit with the first message if that is taken.
 func (b *Broker) publish(from ReaderID, messages []Message, e entitlement, along *Change) outcome {
 	return b.publishOn(from, messages, terms{entitlement: e}, along)
 }
@@ -52,8 +52,12 @@ type terms struct {
 	entitlement entitlement
 	// waived is a limit that the messages have waited their turn at.
 	waived *watch
-	// arrivals, if not nil, note with each change how many messages have been taken. Then those are offered to nobody.
+	// arrivals, if not nil, note with each change how many messages have been taken.
 	arrivals *arrivals
+	// withhold leaves the offers to the caller.
+	withhold bool
+	// divert, if not zero, is the only reader that gets the messages.
+	divert ReaderID
 }
 
 func (b *Broker) publishOn(from ReaderID, messages []Message, t terms, along *Change) outcome {
@@ -115,6 +119,7 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 	if p.readers = p.readers[:firstReader+len(readers)]; !admitted {
 		return false
 	}
+	retain = retain && p.divert == 0
 	if p.taken += len(run); len(readers) > 0 {
 		p.change.Appends = append(p.change.Appends, Append{Messages: run, Readers: readers, Durable: durable})
 	}
@@ -123,9 +128,10 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 	}
 	if along != nil {
 		p.change.Records = append(p.change.Records, along.Records...)
+		p.change.Releases = append(p.change.Releases, along.Releases...)
 		p.change.Forgets = append(p.change.Forgets, along.Forgets...)
 	}
-	if reliable := m.QoS > AtMostOnce; along != nil || reliable && (len(readers) > 0 || retain) {
+	if reliable := m.QoS > AtMostOnce; along != nil || p.divert != 0 || reliable && (len(readers) > 0 || retain) {
 		p.change.Urgent = true
 		p.awaited = p.awaited || along != nil || durable || retain
 	}
@@ -135,10 +141,10 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 	}
 
 	b.CountDrop(OwnerAbsent, DropAbsent, absent*len(run))
-	if p.arrivals == nil {
-		p.makeOffers(run)
-	} else {
+	if p.withhold {
 		p.withheld = p.withheld || len(p.offers) > 0
+	} else {
+		p.makeOffers(run)
 	}
 	return true
 }
@@ -175,7 +181,7 @@ func (b *Broker) admitRun(p *publication, run []Message, readers []ReaderID, dur
 	readers = slices.DeleteFunc(readers, func(id ReaderID) bool {
 		full := obstacle != nil || b.fullReader(p, id) != nil
 		if full {
-			b.feeds[id].CountDrop(DropNoRoom, len(run))
+			b.feeds[id&^(namedSpan-1)].CountDrop(DropNoRoom, len(run))
 		}
 		return full
 	})
@@ -192,7 +198,10 @@ func (b *Broker) admitRun(p *publication, run []Message, readers []ReaderID, dur
 func (b *Broker) sortOut(p *publication, from ReaderID, run []Message) (durable bool, absent int) {
 	m := &run[0]
 	clear(p.offers)
-	p.offers, p.ids = p.offers[:0], p.ids[:0]
+	if p.offers, p.ids = p.offers[:0], p.ids[:0]; p.divert != 0 {
+		p.readers = append(p.readers, p.divert)
+		return true, 0
+	}
 	for routes := p.match(b, m.Topic); len(routes) > 0; {
 		reader, kind := routes[0].reader, routes[0].kind
 		var grant Grant
@@ -252,7 +261,7 @@ func (b *Broker) flush(p *publication) {
 		p.arrivals.note(p.taken, c)
 		c.Urgent, p.awaited = true, true
 	}
-	if len(c.Appends)+len(c.Retains)+len(c.Records) == 0 {
+	if len(c.Appends)+len(c.Retains)+len(c.Records)+len(c.Releases) == 0 {
 		return
 	}
 	if len(c.Retains) > 0 {

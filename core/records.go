@@ -124,6 +124,7 @@ func ReaderNames(key string, data []byte) map[ReaderID]string {
 	case prefix == prefixFeed:
 		inbox, aside := FeedReaders(name)
 		names := map[ReaderID]string{inbox: feedOwner(name), aside: feedOwner(name) + " (set aside)"}
+		names[ReceivedReader(inbox)], names[ReceivedReader(inbox)+1] = feedOwner(name)+" (received)", feedOwner(name)+" (received)"
 		for lane := range ReaderID(Lanes) {
 			names[aside+1+lane] = feedOwner(name)
 		}

@@ -18,18 +18,18 @@ type dialFunc = func(context.Context) (net.Conn, error)
 type bridgeParts struct {
 	*config.Bridge
 	password string
-	stages   []core.Stage
+	steps    map[bridge.Direction][]bridge.Step
 }
 
 // loadBridges leaves the TLS files to each connect: one that a power cut tore during its renewal must not keep a gateway from storing.
 func (b *Broker) loadBridges(cfg *config.Config, options *Options) ([]bridgeParts, error) {
-	stages, err := b.loadPlugins(cfg, options.Logger)
-	if err != nil {
+	err := b.plugins.load(cfg, options)
+	if b.undo = append(b.undo, b.plugins.close); err != nil {
 		return nil, err
 	}
 	all := make([]bridgeParts, len(cfg.Bridges))
 	for i := range all {
-		all[i] = bridgeParts{Bridge: &cfg.Bridges[i], stages: stages[i]}
+		all[i] = bridgeParts{Bridge: &cfg.Bridges[i], steps: b.plugins.steps(i)}
 		if all[i].password, err = readPassword(&all[i].Login); err != nil {
 			return nil, err
 		}
@@ -40,7 +40,8 @@ func (b *Broker) loadBridges(cfg *config.Config, options *Options) ([]bridgePart
 func startBridge(broker *core.Broker, cfg *config.Config, spec bridgeParts, options *Options) *bridge.Bridge {
 	patience := spec.KeepAlive * 3 / 2
 	o := bridge.Options{
-		Feed: broker.Feed(spec.Name), Shuffle: spec.Shuffle, Traffic: bridge.NewTraffic(spec.MaxRate, patience), Stages: spec.stages,
+		Feed: broker.Feed(spec.Name), Shuffle: spec.Shuffle, Traffic: bridge.NewTraffic(spec.MaxRate, patience),
+		Steps: spec.steps[bridge.Forwarding], ReceiveSteps: spec.steps[bridge.Receiving],
 		Topics:    bridge.Topics{Forward: spec.Forward, Exclude: spec.Exclude, Alarms: spec.Alarms, Priority: spec.Priority},
 		LiveFirst: spec.LiveFirst, Linger: spec.Linger, DailyBytes: spec.DailyAllowance, StatusTopic: spec.StatusTopic,
 		Patience: patience, RetryMax: spec.RetryMax,

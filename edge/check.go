@@ -17,9 +17,10 @@ func Check(cfg config.Config) error {
 		all = errors.Join(all, tlsErr, err)
 	}
 	for i := range cfg.Plugins {
-		plugin, err := loadPlugin(&cfg.Plugins[i], nil)
+		use := &pluginUse{spec: cfg.Plugins[i]}
+		_, err := (&pluginSet{options: &Options{}}).loadChanged(use, &pluginUse{})
 		if err == nil {
-			err = plugin.Close()
+			err = use.plugin.Close()
 		}
 		all = errors.Join(all, err)
 	}

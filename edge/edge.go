@@ -21,6 +21,7 @@ import (
 type Broker struct {
 	core      *core.Broker
 	bridges   []*bridge.Bridge
+	plugins   pluginSet
 	listeners listeners
 	asidesMu  sync.Mutex
 	asides    map[string]*bridge.Aside

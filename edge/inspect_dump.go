@@ -92,7 +92,7 @@ type dumpField struct {
 
 var headerNames = map[core.Header]string{
 	core.HeaderText: "text", core.HeaderContentType: "content_type", core.HeaderReplyTo: "reply_to",
-	core.HeaderCorrelation: "correlation", core.HeaderSetAside: "set_aside",
+	core.HeaderCorrelation: "correlation", core.HeaderSetAside: "set_aside", core.HeaderResume: "resume",
 }
 
 func newDumpLine(kind string, m *core.Message) *dumpLine {

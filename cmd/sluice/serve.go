@@ -24,7 +24,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker in the foreground",
-		Long: "Run the broker in the foreground until SIGTERM or SIGINT, logging to standard error.\n" +
+		Long: "Run the broker in the foreground until SIGTERM or SIGINT, logging to standard error. SIGHUP reloads the plugins.\n" +
 			"Without a settings file it takes MQTT on 127.0.0.1:1883 and keeps its data in a per-user folder.",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -40,7 +40,7 @@ func serveCommand() *cobra.Command {
 			if file == "" {
 				fmt.Printf("No settings file (--config): MQTT is on %s, and the data is in %s\n", cfg.Listen.MQTT, cfg.DataDir)
 			}
-			return serve(cmd.Context(), cfg, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+			return serve(cmd.Context(), cfg, file, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
 		},
 	}
 	cmd.Flags().VarP(&file, "config", "c", "the settings file")
@@ -48,10 +48,12 @@ func serveCommand() *cobra.Command {
 	return cmd
 }
 
-func serve(ctx context.Context, cfg config.Config, log *slog.Logger) error {
+func serve(ctx context.Context, cfg config.Config, file settingsFile, log *slog.Logger) error {
 	// Caught before the store opens, so that a signal during start-up also ends in a clean stop.
 	ctx, release := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer release()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(cfg.HeapLimit())
@@ -68,7 +70,13 @@ func serve(ctx context.Context, cfg config.Config, log *slog.Logger) error {
 		return err
 	}
 
-	<-ctx.Done()
+	for ctx.Err() == nil {
+		select {
+		case <-hangUps:
+			reload(broker, file, log)
+		case <-ctx.Done():
+		}
+	}
 	release() // a second signal ends the process at once
 	log.Info("stopping", "cause", context.Cause(ctx))
 	if err := broker.Close(); err != nil {
@@ -76,4 +84,20 @@ func serve(ctx context.Context, cfg config.Config, log *slog.Logger) error {
 	}
 	log.Info("stopped")
 	return nil
+}
+
+func reload(broker *edge.Broker, file settingsFile, log *slog.Logger) {
+	cfg, err := file.load()
+	if err == nil {
+		err = broker.ReloadPlugins(cfg)
+	}
+	if err != nil {
+		log.Error("could not reload; what was running goes on", "error", err)
+	}
+	for _, status := range broker.Bridges() {
+		for _, s := range status.Steps {
+			log.Info("plugin counts", "bridge", status.Name, "plugin", s.Name, "receiving", s.Receiving, "passed", s.Passed,
+				"dropped", s.Dropped, "emitted", s.Emitted, "failed", s.Failed, "reloads", s.Reloads, "state_bytes", s.StateBytes)
+		}
+	}
 }

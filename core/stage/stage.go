@@ -41,6 +41,8 @@ type Call struct {
 	State *State
 	// Emitted borrows from the Call until it is Reset.
 	Emitted []core.Message
+	// Shared is a payload that never changes, so Emit need not copy it if it is large. Reset forgets it.
+	Shared []byte
 
 	arena []byte
 	room  int
@@ -50,6 +52,7 @@ type Call struct {
 func (c *Call) Reset(inputSize int) {
 	const mostKept = 64 << 10
 	clear(c.Emitted)
+	c.Shared = nil
 	if c.Emitted, c.arena, c.room = c.Emitted[:0], c.arena[:0], MaxEmittedBytes+inputSize; cap(c.arena) > mostKept {
 		c.arena = nil
 	}
@@ -68,19 +71,10 @@ func (c *Call) Emit(m *core.Message) error {
 	if c.room -= m.Size(); c.room < 0 || len(c.Emitted) == MaxEmitted {
 		return fmt.Errorf("it emitted more than %d messages or %d bytes at once", MaxEmitted, MaxEmittedBytes)
 	}
-	out := *m
-	out.Topic, out.Headers, out.Properties = c.keep(m.Topic), c.keep(m.Headers), c.keep(m.Properties)
-	if len(m.Payload) > core.LargePayload {
+	var out core.Message
+	if out, c.arena = m.CloneInto(c.arena); len(m.Payload) > core.LargePayload && (len(c.Shared) == 0 || &m.Payload[0] != &c.Shared[0]) {
 		out.Payload = bytes.Clone(m.Payload)
-	} else {
-		out.Payload = c.keep(m.Payload)
 	}
 	c.Emitted = append(c.Emitted, out)
 	return nil
-}
-
-func (c *Call) keep(data []byte) []byte {
-	start := len(c.arena)
-	c.arena = append(c.arena, data...)
-	return c.arena[start:len(c.arena):len(c.arena)]
 }

@@ -9,12 +9,38 @@ import (
 	"github.com/sluicemq/sluice/core"
 )
 
-// putAside adds to change the moving of a message out of the flow, to be kept with the reason.
+// A HeaderResume is a Direction and then the name of a step, resumeAtFirst, or nothing for after the last step.
+// So no step sees a message twice, or its own output.
+const resumeAtFirst = "\x00"
+
+// takeResume removes a message's HeaderResume, and returns it.
+func takeResume(m *core.Message) (resume []byte, found bool) {
+	if len(m.Headers) == 0 {
+		return nil, false
+	}
+	if resume, found = m.Headers.Get(core.HeaderResume); found {
+		m.Headers = core.Headers(nil).AppendWithout(m.Headers, core.HeaderResume)
+	}
+	return resume, len(resume) > 0
+}
+
+// putAside adds to change the moving of a message that cannot be forwarded out of its lane.
 func (b *Bridge) putAside(from *source, e *core.Entry, reason error, change *core.Change) {
-	m := e.Message
-	m.Headers = slices.Clone(m.Headers).Append(core.HeaderSetAside, []byte(reason.Error()))
-	change.Appends = append(change.Appends, core.Append{Messages: []core.Message{m}, Readers: []core.ReaderID{b.feed.Aside}, Durable: true})
+	m, resume := e.Message, string(Forwarding)
+	if takeResume(&m); len(b.options.Steps) == 0 {
+		resume += resumeAtFirst
+	}
+	b.keepAside(m, resume, reason, change)
 	change.Releases = append(change.Releases, core.Release{Reader: from.reader, Seq: e.Seq})
+}
+
+// keepAside adds to change the keeping of a message out of the flow, with the reason.
+func (b *Bridge) keepAside(m core.Message, resume string, reason error, change *core.Change) {
+	m.Headers = slices.Clone(m.Headers).Append(core.HeaderSetAside, []byte(reason.Error()))
+	if resume != string(Forwarding)+resumeAtFirst {
+		m.Headers = m.Headers.Append(core.HeaderResume, []byte(resume))
+	}
+	change.Appends = append(change.Appends, core.Append{Messages: []core.Message{m}, Readers: []core.ReaderID{b.feed.Aside}, Durable: true})
 	// The first, second, fourth and so on: a flood must not fill the log.
 	if n := b.setAside.Add(1); n&(n-1) == 0 {
 		b.logger.Warn("set a message aside", "topic", string(m.Topic), "reason", reason, "so_far", n)
@@ -47,7 +73,7 @@ type Fate uint8
 // The fates.
 const (
 	Keep Fate = iota
-	// Retry puts it at the end of the bridge's backlog, before the plugins.
+	// Retry puts it at the end of the bridge's backlog. It goes through only the plugins that it has not yet passed.
 	Retry
 	Discard
 )
@@ -88,7 +114,11 @@ func (a *Aside) decide(entries []core.Entry, decide func(*Kept) Fate) *core.Chan
 		kept.Reason, kept.Headers = string(reason), core.Headers(nil).AppendWithout(kept.Headers, core.HeaderSetAside)
 		fate := decide(&kept)
 		if fate == Retry {
-			change.Appends = append(change.Appends, core.Append{Messages: []core.Message{kept.Message}, Readers: []core.ReaderID{a.inbox}, Durable: true})
+			to := a.inbox
+			if resume, _ := kept.Headers.Get(core.HeaderResume); len(resume) > 0 && Direction(resume[0]) == Receiving {
+				to = core.ReceivedReader(to)
+			}
+			change.Appends = append(change.Appends, core.Append{Messages: []core.Message{kept.Message}, Readers: []core.ReaderID{to}, Durable: true})
 		}
 		if fate != Keep {
 			change.Releases = append(change.Releases, core.Release{Reader: a.aside, Seq: kept.Seq})

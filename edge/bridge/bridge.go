@@ -22,8 +22,9 @@ type Options struct {
 	Shuffle bool
 	// Traffic is what the uplinks' connections are wrapped by.
 	Traffic *Traffic
-	Stages  []core.Stage
-	Topics  Topics
+	// Steps run on what is forwarded, and ReceiveSteps on what is received.
+	Steps, ReceiveSteps []Step
+	Topics              Topics
 	// MaxQoS lowers the QoS of what is forwarded.
 	MaxQoS core.QoS
 	// LiveFirst sends what arrives while the link is up ahead of the backlog.
@@ -71,27 +72,29 @@ type Status struct {
 	// BytesToday counts against the daily allowance, if there is one.
 	BytesToday int64
 	Drops      map[core.DropReason]int64
+	Steps      []StepStatus
 	// LastError is why the bridge last stalled, until it has recovered.
 	LastError string
 }
 
 // Bridge is a running bridge.
 type Bridge struct {
-	options Options
-	logger  *slog.Logger
-	store   core.Store
-	feed    *core.Feed
-	budget  *core.Budget
-	sources []*source
-	aside   *Aside
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	options   Options
+	logger    *slog.Logger
+	store     core.Store
+	feed      *core.Feed
+	budget    *core.Budget
+	sources   []*source
+	pipelines []*pipeline
+	aside     *Aside
+	stop      context.CancelFunc
+	running   sync.WaitGroup
 
 	connected                               atomic.Bool
 	forwarded, filtered, setAside, received atomic.Int64
 	connectedAt                             atomic.Int64 // a core.Millis
 	messageBytes, bytesToday                atomic.Int64
-	linkError, stageError, allowanceError   atomic.Pointer[string]
+	linkError, allowanceError               atomic.Pointer[string]
 }
 
 func newBridge(broker *core.Broker, options *Options) (*Bridge, *forwarder) {
@@ -111,12 +114,19 @@ func Start(broker *core.Broker, options Options) *Bridge {
 	for index := range Lane(core.Lanes) {
 		f.addLane(index, b.feed.Lane(int(index)))
 	}
-	if len(options.Stages) > 0 || options.Topics.sorts() || options.LiveFirst {
-		p := &pipeline{bridge: b, wake: core.NewSignal()}
-		p.inbox = b.openSource(b.feed.Inbox, p.wake)
-		b.running.Go(func() { p.run(ctx) })
+	if len(options.Steps) > 0 || options.Topics.sorts() || options.LiveFirst {
+		b.newPipeline(Forwarding, b.feed.Inbox, options.Steps)
 	} else {
 		f.addLane(LaneUnsorted, b.feed.Inbox)
+	}
+	if b.filtersReceived() {
+		b.feed.Divert()
+		approved := b.openSource(b.feed.Approved, core.NewSignal())
+		b.newPipeline(Receiving, b.feed.Received, options.ReceiveSteps)
+		b.running.Go(func() { b.deliver(ctx, approved) })
+	}
+	for _, p := range b.pipelines {
+		b.running.Go(func() { p.run(ctx) })
 	}
 	b.running.Go(func() { f.run(ctx) })
 	return b
@@ -161,6 +171,9 @@ func (b *Bridge) Status() Status {
 	}
 	// The inbox first, so that a message on its way to a lane may be counted twice but is never missed.
 	for _, source := range slices.Backward(b.sources) {
+		if source.reader >= b.feed.Received {
+			continue
+		}
 		waiting := source.cursor.Backlog().Messages
 		if s.Backlog += waiting; waiting == 0 {
 			continue
@@ -169,8 +182,15 @@ func (b *Bridge) Status() Status {
 			s.OldestAge = max(s.OldestAge, b.store.Clock().Now().Sub(at))
 		}
 	}
-	if text := cmp.Or(b.stageError.Load(), b.linkError.Load(), b.allowanceError.Load()); text != nil {
-		s.LastError = *text
+	problem := cmp.Or(b.linkError.Load(), b.allowanceError.Load())
+	for _, p := range b.pipelines {
+		problem = cmp.Or(p.problem.Load(), problem)
+		for _, step := range p.steps {
+			s.Steps = append(s.Steps, *step.shown.Load())
+		}
+	}
+	if problem != nil {
+		s.LastError = *problem
 	}
 	return s
 }
@@ -194,12 +214,29 @@ func (b *Bridge) commit(ctx context.Context, change *core.Change, wake core.Sign
 	copies := len(change.Appends) > 0
 	b.store.Apply(change)
 	change.Reset()
-	if copies && b.store.Congested(wake) {
+	if copies {
+		b.awaitCalm(ctx, wake)
+	}
+}
+
+// awaitCalm waits while the store is congested.
+func (b *Bridge) awaitCalm(ctx context.Context, wake core.Signal) {
+	if b.store.Congested(wake) {
 		for wake.Wait(ctx) && b.store.Congested(wake) {
 			continue
 		}
 		wake.Wake() // one that was meant for the caller may have been used up
 	}
+}
+
+// persevere tries something until it works, and reports whether that was before ctx ended.
+func (b *Bridge) persevere(ctx context.Context, what string, try func() error) bool {
+	for err := try(); err != nil; err = try() {
+		if b.logger.Error("could not "+what, "error", err); !sleep(ctx, time.Second) {
+			return false
+		}
+	}
+	return true
 }
 
 // source is a reader that the bridge takes messages from.

@@ -323,6 +323,7 @@ func (f *forwarder) send(link Link, l *lane, e *core.Entry, budget *int) error {
 	b, fl := f.bridge, &l.flights[l.sent]
 	f.out = Outgoing{Message: e.Message, ID: b.store.ID(e.Seq), Lane: l.index}
 	defer func() { f.out = Outgoing{} }()
+	takeResume(&f.out.Message)
 	f.out.QoS = min(f.out.QoS, b.options.MaxQoS)
 	if f.topic = b.options.Topics.toRemote(&f.out, f.topic); f.out.Variant != 0 {
 		if err := topic.CheckName(f.out.Topic); err != nil {

@@ -37,8 +37,8 @@ var (
 
 // setup is the settings of a bridge that forwards site/#.
 type setup struct {
-	receive []string
-	stages  []core.Stage
+	receive             []string
+	steps, receiveSteps []bridge.Step
 	// unreachable makes dialling fail.
 	unreachable bool
 	rate        int64
@@ -104,7 +104,8 @@ func (g *gateway) start(s setup) {
 	}
 	options := bridge.Options{
 		Feed: g.broker.Core.Feed("up"), Traffic: traffic, Topics: bridge.Topics{Forward: []string{"site/#"}, Exclude: s.exclude}, MaxQoS: mqtt.QoS,
-		Stages: s.stages, Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
+		Steps: s.steps, ReceiveSteps: s.receiveSteps,
+		Patience: patience, RetryMax: retryMax, Jitter: rand.New(rand.NewPCG(1, 2)), Logger: logger,
 		Uplinks: []bridge.Uplink{uplink.New(mqtt)},
 	}
 	if s.change != nil {

@@ -3,112 +3,199 @@ package bridge
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluicemq/sluice/core"
 )
 
-// mostFailures in a row are set aside. More suggest that the stage is broken and not the messages.
+// mostFailures in a row are set aside. More suggest that a step is broken and not the messages.
 const mostFailures = 32
 
-// pipeline runs the stages on each message and chooses its lane, as soon as it is stored, whether or not the link
-// is up, so that what they drop takes no disk during an outage.
+// Direction is which of a bridge's messages a pipeline runs on. The values are stored.
+type Direction byte
+
+// The directions.
+const (
+	Forwarding Direction = 'f'
+	Receiving  Direction = 'r'
+)
+
+// pipeline runs the steps on each message and chooses its lane, as soon as it is stored, whether or not the link is
+// up, so that what they drop takes no disk during an outage. Their state, their outputs and the release of their
+// inputs are always one change.
 type pipeline struct {
-	bridge  *Bridge
-	inbox   *source
-	wake    core.Signal
-	entries [128]core.Entry
-	change  core.Change
-	shown   core.Message
+	bridge    *Bridge
+	direction Direction
+	inbox     *source
+	wake      core.Signal
+	entries   [128]core.Entry
+	problem   atomic.Pointer[string]
+
+	// mu is held while the steps run, so that a reload comes between two messages.
+	mu sync.Mutex
+	chain
+	outputs outputs
+	// A tick up to mark is due once the commit with the messages from before then has been read.
+	mark       core.Millis
+	markTicket core.Ticket
 
 	failures int
 	// While holding, nothing is settled, and later messages are only tried, from probe on. If one of
-	// them works then the stages do, and the messages before it may all be set aside.
+	// them works then the steps do, and the messages before it may all be set aside.
 	holding  bool
 	probe    core.Seq
 	worksFor core.Seq
 }
 
+func (b *Bridge) newPipeline(direction Direction, inbox core.ReaderID, steps []Step) *pipeline {
+	p := &pipeline{bridge: b, direction: direction, wake: core.NewSignal()}
+	p.inbox, p.logger, p.outlet = b.openSource(inbox, p.wake), b.logger, &p.outputs
+	p.outputs.pipeline = p
+	for _, given := range steps {
+		s := &step{Step: given, name: given.Name, keyPrefix: b.recordKey("s" + string(direction) + given.Name + "\x00")}
+		s.counts = StepStatus{Name: s.name, Receiving: direction == Receiving}
+		s.shown.Store(new(s.counts))
+		p.steps = append(p.steps, s)
+	}
+	b.pipelines = append(b.pipelines, p)
+	return p
+}
+
+// Reload gives the step of that name another stage and other topics, between two messages. Its state stays.
+// It reports whether there is such a step; if so, the old stage is not used again.
+func (b *Bridge) Reload(direction Direction, with Step) bool {
+	for _, p := range b.pipelines {
+		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.name == with.Name })
+		if p.direction != direction || i < 0 {
+			continue
+		}
+		p.mu.Lock()
+		s := p.steps[i]
+		if s.Stage.Interval() != with.Stage.Interval() {
+			s.due = 0
+		}
+		s.Stage, s.Topics = with.Stage, with.Topics
+		s.counts.Reloads++
+		s.shown.Store(new(s.counts))
+		p.holding = false
+		p.problem.Store(nil)
+		p.mu.Unlock()
+		p.wake.Wake()
+		return true
+	}
+	return false
+}
+
 func (p *pipeline) run(ctx context.Context) {
 	b := p.bridge
+	if !b.persevere(ctx, "read the plugins' state", func() error { return errors.Join(p.load(b.store), p.outputs.load()) }) {
+		return
+	}
+	timer := time.NewTimer(core.Forever)
+	defer timer.Stop()
 	for ctx.Err() == nil {
-		from := p.inbox.next
-		if p.holding {
-			from = p.probe
-		}
-		n, err := p.inbox.cursor.Read(from, p.entries[:])
-		switch {
-		case err != nil && !errors.Is(err, core.ErrNotYet):
+		wait, err := p.turn(ctx)
+		if err != nil {
 			b.logger.Error("could not read the backlog", "error", err)
 			sleep(ctx, time.Second)
-		case n == 0:
-			p.wake.Wait(ctx)
-		default:
-			p.process(ctx, p.entries[:n])
-			b.commit(ctx, &p.change, p.wake)
-			clear(p.entries[:n])
+		} else if p.outputs.awaitRoom(ctx); wait > 0 {
+			timer.Reset(wait)
+			select {
+			case <-p.wake:
+			case <-timer.C:
+			case <-ctx.Done():
+			}
 		}
 	}
+}
+
+// turn handles some messages or a tick, and returns how long there is nothing to do unless p.wake says otherwise.
+func (p *pipeline) turn(ctx context.Context) (wait time.Duration, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	store, from := p.bridge.store, p.inbox.next
+	if p.holding {
+		from = p.probe
+	}
+	opened, synced, now := p.inbox.opened.Load(), store.Synced(), store.Clock().Stamp()
+	p.outputs.toWall = now.Wall - now.Steady
+	n, err := p.inbox.cursor.Read(from, p.entries[:])
+	switch {
+	case errors.Is(err, core.ErrNotYet) || err == nil && n == 0 && (p.holding || !opened):
+		return core.Forever, nil
+	case err != nil:
+		return 0, err
+	case n > 0:
+		p.process(ctx, p.entries[:n])
+		clear(p.entries[:n])
+	default:
+		p.outputs.caughtUp(synced)
+		wait = p.tick(now, synced)
+	}
+	p.outputs.commit()
+	return wait, nil
+}
+
+// tick is called when every message in the commits up to synced has been handled.
+func (p *pipeline) tick(now core.Stamp, synced core.Ticket) (wait time.Duration) {
+	store := p.bridge.store
+	if p.mark != 0 && p.markTicket <= synced {
+		p.advance(p.mark)
+		p.mark = 0
+	}
+	if p.mark == 0 {
+		if wait = p.nextTick(now.Wall); wait > 0 {
+			return wait
+		}
+		// A commit with nothing in it is not written.
+		p.mark, p.markTicket = now.Wall, store.Apply(&core.Change{Urgent: true})
+	}
+	store.Notify(p.markTicket, p.wake)
+	return core.Forever
 }
 
 func (p *pipeline) process(ctx context.Context, entries []core.Entry) {
-	b := p.bridge
-	now := b.store.Clock().Stamp()
-	for i := 0; i < len(entries) && ctx.Err() == nil; i++ {
+	o := &p.outputs
+	for i := 0; i < len(entries) && ctx.Err() == nil && !o.full(); i++ {
 		e := &entries[i]
 		if !p.holding && e.Lapsed {
-			b.feed.CountDrop(core.DropExpired, 1)
-			p.release(e)
+			p.bridge.feed.CountDrop(core.DropExpired, 1)
+			o.settle(e)
 			continue
 		}
-		verdict, err := p.judge(e.Message, now)
-		switch {
-		case p.holding && err == nil:
-			p.holding, p.worksFor = false, e.Seq
-			b.stageError.Store(nil)
-			return
-		case p.holding:
-			p.probe = e.Seq + 1
-		case err != nil && p.failures >= mostFailures && e.Seq > p.worksFor:
-			p.holding, p.probe = true, e.Seq+1
-			b.stageError.Store(new("a plugin fails on every message: " + err.Error()))
-			b.logger.Error("a plugin fails on every message; holding the backlog until it handles one", "error", err)
-		case err != nil:
+		m, from := o.show(e)
+		if p.holding || p.failures >= mostFailures && e.Seq > p.worksFor {
+			held := p.holding
+			if p.examine(e.Seq, p.try(m, from)); p.holding {
+				continue
+			} else if held {
+				return
+			}
+		}
+		// In a backlog, ticks keep the messages' time, so that it comes out as it would have live.
+		p.advance(m.Time - 1)
+		before := o.count
+		if p.handle(m, from) != nil {
 			p.failures++
-			b.putAside(p.inbox, e, err, &p.change)
-			p.inbox.next = e.Seq + 1
-		case verdict == core.Pass:
-			connected := b.connected.Load()
-			lane := b.options.Topics.lane(&e.Message, connected && b.options.LiveFirst && e.Time >= core.Millis(b.connectedAt.Load()))
-			p.change.Transfers = append(p.change.Transfers, core.Transfer{From: b.feed.Inbox, To: b.feed.Lane(int(lane)), Seq: e.Seq})
-			// While nobody waits for it, it can ride in a commit that is made anyway.
-			p.change.Urgent = p.change.Urgent || connected && (b.options.Linger == 0 || lane == LaneAlarms)
-			p.failures, p.inbox.next = 0, e.Seq+1
-		default:
-			p.failures = 0
-			b.filtered.Add(1)
-			p.release(e)
+		} else if p.failures = 0; o.count == before {
+			p.bridge.filtered.Add(1)
 		}
+		o.settle(e)
 	}
 }
 
-func (p *pipeline) release(e *core.Entry) {
-	p.change.Releases = append(p.change.Releases, core.Release{Reader: p.bridge.feed.Inbox, Seq: e.Seq})
-	p.inbox.next = e.Seq + 1
-}
-
-// judge shows the stages a message with its time on the wall clock, which is the only one that they know.
-func (p *pipeline) judge(m core.Message, now core.Stamp) (core.Verdict, error) {
-	p.shown = m
-	p.shown.Time += now.Wall - now.Steady
-	defer func() { p.shown = core.Message{} }()
-	for _, stage := range p.bridge.options.Stages {
-		if verdict, err := stage.Handle(&p.shown); err != nil {
-			return core.Drop, fmt.Errorf("plugin %q: %w", stage.Name(), err)
-		} else if verdict == core.Drop {
-			return core.Drop, nil
-		}
+// examine starts, goes on or ends holding by how a message has fared when it was tried.
+func (p *pipeline) examine(seq core.Seq, err error) {
+	switch {
+	case err == nil:
+		p.worksFor = seq
+		p.problem.Store(nil)
+	case !p.holding:
+		p.problem.Store(new("a plugin fails on every message: " + err.Error()))
+		p.logger.Error("a plugin fails on every message; holding the backlog until it handles one", "error", err)
 	}
-	return core.Pass, nil
+	p.holding, p.probe = err != nil, seq+1
 }

@@ -6,31 +6,34 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluicemq/sluice/core"
+	"github.com/sluicemq/sluice/core/stage"
 	"github.com/sluicemq/sluice/edge/bridge"
 )
 
 // dropping is a stage that drops the payloads that start with its name, and fails on those that start with "bad".
 type dropping string
 
-func (d dropping) Name() string { return string(d) }
+func (dropping) Interval() time.Duration             { return 0 }
+func (dropping) Tick(core.Millis, *stage.Call) error { return nil }
 
-func (d dropping) Handle(m *core.Message) (core.Verdict, error) {
+func (d dropping) Handle(m *core.Message, _ *stage.Call) (stage.Verdict, error) {
 	switch {
 	case bytes.HasPrefix(m.Payload, []byte(d)):
-		return core.Drop, nil
+		return stage.Drop, nil
 	case bytes.HasPrefix(m.Payload, []byte("bad")):
-		return core.Pass, errors.New("trapped")
+		return stage.Pass, errors.New("trapped")
 	default:
-		return core.Pass, nil
+		return stage.Pass, nil
 	}
 }
 
-var filtered = setup{stages: []core.Stage{dropping("noise"), dropping("hum")}}
+var filtered = setup{steps: []bridge.Step{{Name: "noise", Stage: dropping("noise")}, {Name: "hum", Stage: dropping("hum")}}}
 
 func TestStagesRunWhileTheLinkIsDown(t *testing.T) {
-	run(t, setup{stages: filtered.stages, unreachable: true}, func(g *gateway) {
+	run(t, setup{steps: filtered.steps, unreachable: true}, func(g *gateway) {
 		app := g.subscriber("#")
 		payloads := []string{"a", "noise", "bad", "hum", "b"}
 		g.readings(payloads...)
@@ -66,18 +69,19 @@ func TestStageThatAlwaysFailsHoldsTheBacklog(t *testing.T) {
 		g.wantStatus(bridge.Status{Name: "up", Connected: true, Forwarded: 1, SetAside: 300})
 		equal(g, "kept aside", len(g.aside()), 300)
 	}))
+	t.Run("until it is reloaded", holding(func(g *gateway) {
+		g.bridge.Reload(bridge.Forwarding, bridge.Step{Name: "noise", Stage: passing})
+		g.bridge.Reload(bridge.Forwarding, bridge.Step{Name: "hum", Stage: passing})
+		g.accept().Take(payloads[setAsideFirst:]...)
+		equal(g, "error", g.status().LastError, "")
+	}))
 	t.Run("until it is mended", holding(func(g *gateway) {
 		link := g.accept()
-		g.restart(setup{stages: []core.Stage{passing{}}})
+		g.restart(setup{steps: []bridge.Step{{Name: "noise", Stage: passing}}})
 		link.ExpectClose()
 		g.accept().Take(payloads[setAsideFirst:]...)
 	}))
 }
-
-type passing struct{}
-
-func (passing) Name() string                               { return "passing" }
-func (passing) Handle(*core.Message) (core.Verdict, error) { return core.Pass, nil }
 
 func TestOrderHoldsWhenStagesComeAndGo(t *testing.T) {
 	for name, last := range map[string]setup{"added": filtered, "removed": {}} {
@@ -85,7 +89,7 @@ func TestOrderHoldsWhenStagesComeAndGo(t *testing.T) {
 			run(t, setup{unreachable: true}, func(g *gateway) {
 				first, second, third := numbered("first", 300), numbered("second", 300), numbered("third", 300)
 				g.readings(append([]string{"noise before there was a stage"}, first...)...)
-				g.restart(setup{stages: filtered.stages, unreachable: true})
+				g.restart(setup{steps: filtered.steps, unreachable: true})
 				g.readings(second...)
 				g.wantCounts(bridge.Status{Backlog: 600, Filtered: 1})
 				g.restart(setup{unreachable: true})

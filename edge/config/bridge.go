@@ -28,7 +28,7 @@ type Bridge struct {
 	Forward, Receive, Exclude, Alarms, Priority []string
 	Rewrites                                    []Rewrite // the first that fits applies
 	StatusTopic                                 string    // the local name, if any
-	Plugins                                     []string  // names from Config.Plugins, in running order
+	Plugins, ReceivePlugins                     []string  // names from Config.Plugins, in running order
 
 	Policy    core.Policy // for its backlog
 	LiveFirst bool
@@ -61,7 +61,9 @@ func readBridge(t *table, name string, cfg *Config) Bridge {
 		Priority:    readPriority(t),
 		Rewrites:    readRewrites(t),
 		StatusTopic: readStatusTopic(t),
-		Plugins:     readPipeline(t, cfg.Plugins),
+		Plugins:     readPipeline(t, "plugins", cfg.Plugins),
+
+		ReceivePlugins: readPipeline(t, "receive_plugins", cfg.Plugins),
 
 		Policy:         readPolicy(t),
 		LiveFirst:      t.flag("live_first"),
@@ -76,6 +78,9 @@ func readBridge(t *table, name string, cfg *Config) Bridge {
 }
 
 func checkDirections(t *table) {
+	if t.blank("receive") && !t.blank("receive_plugins") {
+		t.fail("receive_plugins", "receive_plugins run only on received messages; add receive, or use plugins")
+	}
 	if !t.blank("forward") {
 		return
 	}
@@ -84,7 +89,7 @@ func checkDirections(t *table) {
 		return
 	}
 	if !t.blank("plugins") {
-		t.fail("plugins", "plugins run only on forwarded messages; add forward, or remove plugins")
+		t.fail("plugins", "plugins run only on forwarded messages; add forward, or use receive_plugins")
 	}
 	for _, key := range []string{"alarms", "priority", "live_first", "linger", "daily_allowance"} {
 		if !t.blank(key) {
@@ -111,14 +116,14 @@ func checkRivals(t *table, b *Bridge, before []Bridge) {
 	}
 }
 
-func readPipeline(t *table, plugins []Plugin) []string {
+func readPipeline(t *table, key string, plugins []Plugin) []string {
 	var defined, names []string
 	for _, p := range plugins {
 		if plainName.MatchString(p.Name) {
 			defined = append(defined, p.Name)
 		}
 	}
-	for _, e := range t.list("plugins", "name") {
+	for _, e := range t.list(key, "name") {
 		switch {
 		case slices.Contains(defined, e.text):
 			names = append(names, e.text)

@@ -58,11 +58,13 @@ type MQTT struct {
 // Plugin is a WASM module with its settings. Exactly one of Stock and WASM is set.
 type Plugin struct {
 	Name   string
-	Stock  string // the name of a built-in module
-	WASM   string // the path of a module
-	Config []byte // a JSON object
-	Memory int64  // bytes
-	Where  string // file:line, to put before an error in loading it
+	Stock  string   // the name of a built-in module
+	WASM   string   // the path of a module
+	Config []byte   // a JSON object
+	Topics []string // the only ones that it is shown, unless empty
+	Memory int64    // bytes
+	State  int64    // bytes
+	Where  string   // file:line, to put before an error in loading it
 }
 
 // Default returns the settings of a broker that has no settings file.

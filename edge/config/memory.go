@@ -20,17 +20,34 @@ const (
 func (c *Config) HeapLimit() int64 {
 	limit := c.Limits.Memory - programBytes - (c.Limits.Memory-minMemory)/slackShare
 	for _, p := range c.Plugins {
-		for i := range c.Bridges {
-			if slices.Contains(c.Bridges[i].Plugins, p.Name) {
-				limit -= p.Memory + pluginBytes
-			}
-		}
+		limit -= c.uses(p.Name) * (p.Memory + pluginBytes)
 	}
 	return limit
 }
 
+// uses returns how many times a plugin is loaded.
+func (c *Config) uses(plugin string) (n int64) {
+	for i := range c.Bridges {
+		for _, names := range [][]string{c.Bridges[i].Plugins, c.Bridges[i].ReceivePlugins} {
+			if slices.Contains(names, plugin) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// unclaimed is the heap that is neither the store's nor the plugins' state, which is there twice while it is written.
+func (c *Config) unclaimed() int64 {
+	heap := c.HeapLimit() - storeBytes
+	for _, p := range c.Plugins {
+		heap -= c.uses(p.Name) * 2 * p.State
+	}
+	return heap
+}
+
 // Budget returns the memory that clients and their messages may take. An eighth is left for the collector to work in.
-func (c *Config) Budget() int64 { return (c.HeapLimit() - storeBytes) / 8 * 7 }
+func (c *Config) Budget() int64 { return c.unclaimed() / 8 * 7 }
 
 // readMessageSize needs the plugins and the bridges, whose memory a message cannot have.
 func readMessageSize(t *table, cfg *Config) int64 {
@@ -41,7 +58,7 @@ func readMessageSize(t *table, cfg *Config) int64 {
 	switch {
 	case byMemory < mib:
 		t.fail("memory", "the plugins leave too little memory for messages; raise memory under [limits] to %s, or give the plugins less",
-			formatSize(cfg.Limits.Memory+((storeBytes+leastForClients+2*mib-cfg.HeapLimit())*slackShare/(slackShare-1)/mib+1)*mib))
+			formatSize(cfg.Limits.Memory+((leastForClients+2*mib-cfg.unclaimed())*slackShare/(slackShare-1)/mib+1)*mib))
 	case size <= most:
 	case most == maxMessageSize:
 		t.fail("message_size", "message_size is more than MQTT can carry; use at most %s", formatSize(most))

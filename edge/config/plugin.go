@@ -12,6 +12,8 @@ const (
 	maxWASMMemory      = 1 * gib
 	defaultStockMemory = 1 * mib
 	defaultWASMMemory  = 4 * mib
+	defaultState       = 256 * kib
+	maxState           = 64 * mib
 )
 
 func readPlugin(t *table, name string) Plugin {
@@ -38,6 +40,14 @@ func readPlugin(t *table, name string) Plugin {
 		p.Memory = defaultWASMMemory
 	}
 
+	if p.State = t.size("state", defaultState, kib); p.State > maxState {
+		t.fail("state", "state is more than a plugin may have; use at most %s", formatSize(maxState))
+		p.State = defaultState
+	}
+	if p.Topics = readFilters(t, "topics", checkLocal); len(p.Topics) == 0 && t.has("topics") && t.blank("topics") {
+		t.fail("topics", "topics is empty; list some, or remove it to run the plugin on every message")
+	}
+
 	if values, ok := typed[map[string]any](t, "config", `a table, as in { field = "co2", above = 1000 }`); ok {
 		var err error
 		if p.Config, err = json.Marshal(values); err != nil {
@@ -54,18 +64,16 @@ func (c Config) Warnings() []string {
 		warn := func(text string) {
 			warnings = append(warnings, fmt.Sprintf("%s: plugin %q: %s", p.Where, p.Name, text))
 		}
-		used := false
 		for _, b := range c.Bridges {
-			if !slices.Contains(b.Plugins, p.Name) {
+			if !slices.Contains(b.Plugins, p.Name) || len(p.Topics) > 0 && !slices.ContainsFunc(p.Topics, reachesSparkplug) {
 				continue
 			}
-			used = true
 			if i := slices.IndexFunc(b.Forward, reachesSparkplug); i >= 0 {
 				warn(fmt.Sprintf("bridge %q runs it on %q, which can match spBv1.0/#, and Sparkplug B needs gap-free order; "+
-					"if you use Sparkplug B, forward it on a bridge without plugins", b.Name, b.Forward[i]))
+					"if you use Sparkplug B, give the plugin topics", b.Name, b.Forward[i]))
 			}
 		}
-		if !used {
+		if c.uses(p.Name) == 0 {
 			warn("no bridge uses it; add it to a bridge's plugins, or remove it")
 		}
 	}

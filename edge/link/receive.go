@@ -169,7 +169,10 @@ func (p *peer) decode(ctx context.Context, s *scratch, wanted bool) error {
 func (p *peer) stamp(s *scratch, m *core.Message, seq core.Seq) {
 	origin, forwarded := m.Headers.Origin()
 	if !forwarded {
-		origin = core.Origin{ID: core.MessageID{Store: p.other.Store, Epoch: p.receiver.epoch, Seq: seq}}
+		origin = core.Origin{}
+	}
+	if origin.Unnamed() {
+		origin.ID = core.MessageID{Store: p.other.Store, Epoch: p.receiver.epoch, Seq: seq}
 	}
 	var hops [core.MaxHops * len(core.Hop{})]byte
 	if origin.Visited(p.ownHop) || len(origin.Hops) >= len(hops) {

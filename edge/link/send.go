@@ -62,7 +62,7 @@ func (p *peer) Room(lane bridge.Lane) int {
 // Send implements bridge.Link.
 func (p *peer) Send(out *bridge.Outgoing) error {
 	s := &p.sender
-	origin, forwarded := out.Headers.Origin()
+	origin, _ := out.Headers.Origin()
 	if answer, withheld := p.withhold(out, &origin); withheld {
 		s.answers = append(s.answers, answer)
 		return nil
@@ -84,8 +84,8 @@ func (p *peer) Send(out *bridge.Outgoing) error {
 		m.Expires = max(m.Expires-s.now, 1)
 	}
 	if out.Variant != 0 {
-		if !forwarded {
-			origin = core.Origin{ID: out.ID}
+		if origin.Unnamed() {
+			origin.ID = out.ID
 		}
 		origin.ID.Epoch ^= out.Variant
 		d.origin = origin.AppendTo(d.origin[:0])

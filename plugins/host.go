@@ -1,8 +1,10 @@
 package plugins
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/tetratelabs/wazero/api"
@@ -13,11 +15,15 @@ import (
 	"github.com/sluicemq/sluice/plugins/internal/meter"
 )
 
+// goGuestMemory lets Go's collector, which first runs at a heap of 4 MiB, keep up with small messages.
+const goGuestMemory = 16 << 20
+
 // host calls a guest's exports, and holds what its imports can see. It outlives each instance.
 type host struct {
-	guest    *instance // nil between a trap and the next message
-	settings field.Document
-	log      guestLog
+	guest     *instance // nil between a trap and the next message
+	settings  field.Document
+	log       guestLog
+	builtByGo bool
 
 	// interval is what the latest instance gave to tick_every.
 	interval time.Duration
@@ -43,6 +49,12 @@ type host struct {
 	spent int64
 	// monotonic is the WASI clock of that name, in nanoseconds.
 	monotonic uint64
+}
+
+func newHost(wasm []byte, logger *slog.Logger, plugin string) *host {
+	// Go's linker begins a module with a section of this name.
+	builtByGo := bytes.Contains(wasm[:min(len(wasm), 32)], []byte("go:buildid"))
+	return &host{log: newGuestLog(logger, plugin), builtByGo: builtByGo}
 }
 
 // begin starts a task, which end must follow.
@@ -149,7 +161,7 @@ func (h *host) fillBuffer(input []byte) error {
 			return err
 		}
 		if address == 0 {
-			return fmt.Errorf("it has no room for %d bytes of input%s", size, g.memory.shortage())
+			return fmt.Errorf("it has no room for %d bytes of input%s", size, h.shortage())
 		}
 		g.inputAt, g.inputSize = uint32(address), size
 	}
@@ -189,11 +201,23 @@ func (h *host) failure(export string, result int32) error {
 
 // shortage is a note to end an error with, if a limit that the guest met may have led to it.
 func (h *host) shortage() string {
-	note := h.guest.memory.shortage()
+	var note string
+	if m := h.guest.memory; m.refused > 0 {
+		note = " (" + h.needsMemory(m.refused, int64(len(m.reserved))) + ")"
+	}
 	if h.stateFull != nil {
 		note += fmt.Sprintf(" (%v: raise the plugin's `state` setting)", h.stateFull)
 	}
 	return note
+}
+
+func (h *host) needsMemory(needed, limit int64) string {
+	text := fmt.Sprintf("it needs at least %s of memory, and its limit is %s: raise the plugin's `memory` setting", sizeText(needed), sizeText(limit))
+	// Go's heap grows in steps, so the size that was refused is seldom the last.
+	if h.builtByGo && needed < goGuestMemory {
+		text += "; a Go plugin usually needs " + sizeText(goGuestMemory)
+	}
+	return text
 }
 
 // abandon discards the instance because of cause.

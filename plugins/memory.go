@@ -46,18 +46,6 @@ func (m *linearMemory) slice(address, size uint32) (b []byte, inside bool) {
 	return m.reserved[address:end:end], true
 }
 
-// shortage is a note to end an error with, if a refusal to grow may have led to it.
-func (m *linearMemory) shortage() string {
-	if m.refused == 0 {
-		return ""
-	}
-	return " (" + needsMemory(m.refused, int64(len(m.reserved))) + ")"
-}
-
-func needsMemory(needed, limit int64) string {
-	return fmt.Sprintf("it needs at least %s of memory, and its limit is %s: raise the plugin's `memory` setting", sizeText(needed), sizeText(limit))
-}
-
 // sizeText writes a size exactly, as the settings file would.
 func sizeText(n int64) string {
 	switch {

@@ -4,13 +4,11 @@ package plugins
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
-
-	"github.com/tetratelabs/wazero"
 
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/stage"
@@ -36,6 +34,10 @@ type Spec struct {
 	Logger *slog.Logger
 	// Interpret uses the interpreter even where there is a compiler, as a 32-bit gateway does.
 	Interpret bool
+	// Compiler guards this process from the cost of compiling. Nil compiles here, as is always done for a stock module.
+	Compiler *Compiler
+	// FootprintLimit refuses a module, before this process takes it in, whose Footprint would be greater. Zero means no limit.
+	FootprintLimit int64
 }
 
 // Plugin is a loaded module. One goroutine uses it at a time, Close included,
@@ -46,9 +48,10 @@ type Plugin struct {
 	memoryLimit int64
 	interval    time.Duration
 
-	runtime  wazero.Runtime // nil once closed
-	compiled wazero.CompiledModule
-	host     host
+	footprint int64
+
+	code code // zero once closed
+	host *host
 }
 
 var _ stage.Stage = (*Plugin)(nil)
@@ -58,28 +61,24 @@ var errClosed = errors.New("the plugin is closed")
 // Load meters, checks and compiles a module, and initialises it with its settings.
 // Its errors begin with the plugin's name.
 func Load(spec Spec) (*Plugin, error) {
-	engine := wazero.NewRuntimeConfig()
-	if spec.Interpret {
-		engine = wazero.NewRuntimeConfigInterpreter()
+	spec.MemoryLimit = cmp.Or(spec.MemoryLimit, defaultMemoryLimit)
+	p := &Plugin{
+		name: spec.Name, config: bytes.Clone(spec.Config), memoryLimit: spec.MemoryLimit,
+		host: newHost(spec.WASM, spec.Logger, spec.Name),
 	}
-	p := &Plugin{name: spec.Name, config: bytes.Clone(spec.Config), memoryLimit: spec.MemoryLimit}
 	if len(p.config) == 0 {
 		p.config = []byte("{}")
 	}
-	if p.memoryLimit == 0 {
-		p.memoryLimit = defaultMemoryLimit
-	}
 	p.host.settings.Reset(p.config)
-	p.host.log = newGuestLog(spec.Logger, spec.Name)
 
-	if err := p.open(spec.WASM, engine); err != nil {
+	if err := p.open(spec); err != nil {
 		return nil, errors.Join(fmt.Errorf("plugin %q: %w", spec.Name, err), p.Close())
 	}
 	p.interval = p.host.interval
 	return p, nil
 }
 
-func (p *Plugin) open(wasm []byte, engine wazero.RuntimeConfig) error {
+func (p *Plugin) open(spec Spec) error {
 	if p.memoryLimit < meter.PageSize || p.memoryLimit > maxMemoryLimit {
 		return fmt.Errorf("its memory limit is %s, and must be from %s to %s",
 			sizeText(p.memoryLimit), sizeText(meter.PageSize), sizeText(maxMemoryLimit))
@@ -87,45 +86,18 @@ func (p *Plugin) open(wasm []byte, engine wazero.RuntimeConfig) error {
 	if settings, _ := p.host.settings.Lookup(nil); settings.Kind != field.Object {
 		return errors.New("its settings are not a JSON object")
 	}
-	module, err := meter.Rewrite(wasm)
-	if err != nil {
+	l := newLoader(spec, p.host)
+	if err := l.load(); err != nil {
 		return err
 	}
-	if err := checkExports(module.Exports); err != nil {
-		return err
-	}
-	imports, err := p.host.resolve(module.Imports)
-	if err != nil {
-		return err
-	}
-	if module.InitialMemory > p.memoryLimit {
-		return errors.New(needsMemory(module.InitialMemory, p.memoryLimit))
-	}
-
-	p.runtime = wazero.NewRuntimeWithConfig(context.Background(), engine.WithDebugInfoEnabled(false))
-	if err := p.host.link(p.runtime, imports); err != nil {
-		return err
-	}
-	if p.compiled, err = compile(p.runtime, module.WASM); err != nil {
-		return fmt.Errorf("the module is not valid: %s", plainText(err.Error()))
-	}
+	p.code, p.footprint = l.code, l.footprint
 	return p.start()
-}
-
-// compile keeps a module that makes the compiler panic from ending the broker.
-func compile(runtime wazero.Runtime, wasm []byte) (compiled wazero.CompiledModule, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the compiler failed: %v", cause)
-		}
-	}()
-	return runtime.CompileModule(context.Background(), wasm)
 }
 
 // start gives the host a new, initialised instance.
 func (p *Plugin) start() (err error) {
-	h := &p.host
-	if h.guest, err = instantiate(p.runtime, p.compiled, p.memoryLimit); err != nil {
+	h := p.host
+	if h.guest, err = instantiate(p.code.runtime, p.code.compiled, p.memoryLimit); err != nil {
 		return err
 	}
 	if err := h.initialise(p.config); err != nil {
@@ -159,7 +131,7 @@ func (p *Plugin) Tick(now core.Millis, call *stage.Call) error {
 
 // ready makes a new instance after a trap, since the old one's memory cannot be trusted.
 func (p *Plugin) ready() error {
-	if p.runtime == nil {
+	if p.code.runtime == nil {
 		return errClosed
 	}
 	if p.host.guest == nil {
@@ -187,13 +159,14 @@ func (p *Plugin) Stats() Stats {
 	return stats
 }
 
+// Footprint is about how many resident bytes the loaded module takes, beside its linear memory.
+func (p *Plugin) Footprint() int64 { return p.footprint }
+
 // Close frees the guest's memory and code. It may be called again.
 func (p *Plugin) Close() error {
-	if p.runtime == nil {
+	if p.code.runtime == nil {
 		return nil
 	}
 	p.host.log.reportSuppressed()
-	err := errors.Join(p.host.discard(), p.runtime.Close(context.Background()))
-	p.runtime, p.compiled = nil, nil
-	return err
+	return errors.Join(p.host.discard(), p.code.close())
 }

@@ -11,9 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/edge/config"
+	"github.com/sluicemq/sluice/plugins"
 )
 
 func main() {
+	plugins.CompilerMain()
+
 	// Setting any of cobra's templates would link text/template, whose look-up of methods
 	// by name keeps every exported method of every package in the binary.
 	root := &cobra.Command{

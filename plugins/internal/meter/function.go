@@ -87,7 +87,7 @@ func (f *function) checkComplexity() {
 	globals := int64(f.w.mutableGlobals) + hidden
 	variables := int64(f.locals) + f.widestBlock + globals
 	n := (variables+perBranch)*f.branches + (globals+perCall)*f.callSites + perCheck*f.checks + perOperation*f.operations
-	if n > maxComplexity {
+	if f.w.result.Complexity = max(f.w.result.Complexity, n); n > maxComplexity {
 		f.r.failf("with %d locals, %d branches and %d operations it would take too much memory to compile "+
 			"(complexity %d; the limit is %d): split it, or build with less inlining",
 			f.locals, f.branches, f.operations, n, maxComplexity)

@@ -43,6 +43,8 @@ type Rewritten struct {
 	Exports []Export
 	// InitialMemory is the size in bytes that the linear memory starts with.
 	InitialMemory int64
+	// CodeBytes is the size of the metered functions, and Complexity that of the one that is costliest to compile.
+	CodeBytes, Complexity int64
 }
 
 // Import is a function that the guest needs.
@@ -120,7 +122,7 @@ func Rewrite(wasm []byte) (*Rewritten, error) {
 	}
 	w.addMeter()
 	result := w.result
-	result.WASM = w.assemble()
+	result.WASM, result.CodeBytes = w.assemble(), int64(len(w.out[sectionCode].items))
 	return &result, nil
 }
 
@@ -177,8 +179,11 @@ func (w *rewriter) section(id byte, r *reader) string {
 	case sectionElement:
 		return each("element", maxSegments, w.elementSegment)
 	case sectionCode:
+		// Metering seldom adds half, and growing by steps would leave several times the code as garbage.
+		w.out[id].items = make([]byte, 0, r.Len()+r.Len()/2)
 		return each("code", int(w.out[sectionFunction].count), w.code)
 	case sectionData:
+		w.out[id].items = make([]byte, 0, r.Len())
 		return each("data", maxSegments, w.dataSegment)
 	case sectionStart:
 		w.start(r)

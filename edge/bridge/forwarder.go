@@ -60,6 +60,7 @@ type lane struct {
 	flights []flight
 	sent    int
 	dry     bool // its last read found nothing
+	starved bool // its last turn found no room
 	// progress is when the oldest last changed, or was sent.
 	progress time.Time
 }
@@ -254,7 +255,12 @@ func (l *lane) hasMore() bool { return !l.dry || l.sent < len(l.flights) }
 
 func (f *forwarder) fillLane(link Link, l *lane, budget *int) (moved bool, err error) {
 	room := min(f.room(link, l), len(f.entries))
-	if room <= 0 {
+	if l.starved = room <= 0; l.starved {
+		return false, nil
+	}
+	// Answers make room at any moment. What has come since an earlier lane's turn is that lane's.
+	if slices.ContainsFunc(f.lanes, func(e *lane) bool { return e.index < l.index && e.starved && e.hasMore() && f.room(link, e) > 0 }) {
+		*budget = 0
 		return false, nil
 	}
 	if l.sent < len(l.flights) {

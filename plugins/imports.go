@@ -20,6 +20,7 @@ func (h *host) sluiceImports() map[string]hostFunction {
 		"topic":         {i32 + i32, i32, func(s []uint64) { s[0] = uint64(give(h.guest, s[0], s[1], h.message.Topic)) }},
 		"time":          {"", i64, func(s []uint64) { s[0] = uint64(h.message.Time) }},
 		"payload":       {i32 + i32 + i32, i32, h.payload},
+		"retained":      {"", i32, h.retained},
 		"property":      {i32 + i32 + i32 + i32, i32, h.property},
 		"property_name": {i32 + i32 + i32, i32, h.propertyName},
 		"json_number":   h.numberImport(&h.json, costScannedByte),
@@ -44,6 +45,9 @@ func (h *host) sluiceImports() map[string]hostFunction {
 		"state_delete": {i32 + i32, "", h.stateDelete},
 		"state_next":   {i32 + i32 + i32 + i32, i32, h.stateNext},
 
+		"format_number": {f64 + i32 + i32, i32, h.formatNumber},
+		"parse_number":  {i32 + i32 + i32, i32, h.parseNumber},
+
 		"log":  {i32 + i32 + i32, "", h.logLine},
 		"fail": {i32 + i32, "", h.fail},
 	}
@@ -54,6 +58,13 @@ func (h *host) payload(s []uint64) {
 	whole := h.message.Payload
 	give(h.guest, s[1], s[2], whole[min(uint32(s[0]), uint32(len(whole))):])
 	s[0] = uint64(len(whole))
+}
+
+// retained is () -> 0 or 1.
+func (h *host) retained(s []uint64) {
+	if s[0] = 0; h.message.Retain {
+		s[0] = 1
+	}
 }
 
 // property is (name, name_size, buffer, capacity) -> size, or -1.

@@ -178,10 +178,10 @@ func TestWASIStubsHaveTheStandardTypes(t *testing.T) {
 }
 
 func TestStockNamesWhatItHas(t *testing.T) {
-	if names := StockNames(); !slices.Equal(names, []string{"threshold"}) {
+	if names := StockNames(); !slices.Equal(names, []string{"aggregate", "batch", "deadband", "downsample", "json-to-cbor", "pick", "threshold"}) {
 		t.Errorf("got %q", names)
 	}
-	for _, name := range []string{"", "deadband", "../stock/threshold"} {
+	for _, name := range []string{"", "dead-band", "../stock/threshold"} {
 		if _, found := Stock(name); found {
 			t.Errorf("found %q", name)
 		}

@@ -6,7 +6,7 @@ OUT ?= .
 # Compiling and linking are separate steps because clang, when it links with -O2, also runs any
 # wasm-opt that it finds. A stack placed first overflows into a trap and not into the data.
 COMPILE = --target=wasm32 -mcpu=mvp -mbulk-memory -std=c11 -O2 -ffreestanding -Wall -Wextra -Werror -I../sdk/c
-LINK = --target=wasm32 -nostdlib -Wl,--no-entry,--stack-first,-z,stack-size=16384
+LINK = --target=wasm32 -nostdlib -Wl,--no-entry,--stack-first,-z,stack-size=32768
 
 MODULES = $(patsubst %.c,$(OUT)/%.wasm,$(wildcard *.c))
 

@@ -1,6 +1,4 @@
 /* threshold passes a JSON message whose numeric field is above or below a bound. */
-#include <stdbool.h>
-
 #include "sluice.h"
 
 static char field[SLUICE_MAX_PATH];
@@ -40,25 +38,15 @@ int32_t sluice_init(size_t settings_size) {
 }
 
 /* Kept out of line: the interpreter pays for every local of sluice_handle on every message. */
-__attribute__((noinline)) static int32_t unreadable(enum sluice_kind kind) {
-    static const char *const names[] = {
-        [SLUICE_NULL] = "null",      [SLUICE_BOOL] = "a boolean",   [SLUICE_STRING] = "a string",
-        [SLUICE_ARRAY] = "an array", [SLUICE_OBJECT] = "an object",
-    };
-    if (kind == SLUICE_NOT_JSON) return sluice_error("the payload is not valid JSON");
-    if (kind == SLUICE_TOO_DEEP) return sluice_error("the payload's JSON nests too deeply");
-    sluice_error("field \"");
-    sluice_fail(field, field_size);
-    sluice_error("\" is ");
-    sluice_error(names[kind]);
-    return sluice_error(", not a number");
+__attribute__((noinline)) static int32_t no_reading(enum sluice_kind kind, size_t payload_size) {
+    if (sluice_is_deletion(payload_size)) return SLUICE_PASS;
+    return kind == SLUICE_MISSING ? SLUICE_DROP : sluice_not_a_number(field, field_size, kind);
 }
 
 int32_t sluice_handle(size_t payload_size) {
-    (void)payload_size;
     static double reading;
     enum sluice_kind kind = sluice_json_number(field, field_size, &reading);
-    if (kind != SLUICE_NUMBER) return kind == SLUICE_MISSING ? SLUICE_DROP : unreadable(kind);
+    if (kind != SLUICE_NUMBER) return no_reading(kind, payload_size);
 
     bool high = has_above && reading > above, low = has_below && reading < below;
     return (needs_both ? high && low : high || low) ? SLUICE_PASS : SLUICE_DROP;

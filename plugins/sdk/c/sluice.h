@@ -63,6 +63,8 @@ SLUICE_IMPORT("topic") size_t sluice_topic(char *buffer, size_t capacity);
 /* Copies the payload from offset on, and returns the size of all of it. */
 SLUICE_IMPORT("payload") size_t sluice_payload(size_t offset, void *buffer, size_t capacity);
 
+SLUICE_IMPORT("retained") bool sluice_retained(void);
+
 /* Gives the first user property of that name, as text. Returns -1 if there is none. */
 SLUICE_IMPORT("property") int32_t sluice_property(const char *name, size_t name_size, char *buffer, size_t capacity);
 
@@ -96,6 +98,12 @@ enum sluice_kind sluice_setting_text(const char *path, size_t path_size, char *b
 
 /* Gives the name of a top-level setting. Returns -1 past the last. */
 SLUICE_IMPORT("setting_name") int32_t sluice_setting_name(uint32_t index, char *buffer, size_t capacity);
+
+/* Gives the shortest JSON that reads back as number, in at most 32 bytes. Returns -1 for NaN or an infinity. */
+SLUICE_IMPORT("format_number") int32_t sluice_format_number(double number, char *buffer, size_t capacity);
+
+/* Reads a JSON number as the nearest double. Returns 0, or -1 if it is not one or is out of range. */
+SLUICE_IMPORT("parse_number") int32_t sluice_parse_number(const char *text, size_t size, double *number);
 
 /* Asks for ticks, at least 10 milliseconds apart. Only sluice_init may call it. */
 SLUICE_IMPORT("tick_every") void sluice_tick_every(int32_t milliseconds);
@@ -157,6 +165,9 @@ static inline int32_t sluice_error(const char *text) {
 }
 
 static inline void sluice_info(const char *text) { sluice_log(SLUICE_LOG_INFO, text, sluice_length(text)); }
+
+/* Whether the message deletes its topic's retained one. Most plugins should pass it. */
+static inline bool sluice_is_deletion(size_t payload_size) { return payload_size == 0 && sluice_retained(); }
 
 /* Changes the message to the draft with this payload: return sluice_replace(text, size); */
 static inline int32_t sluice_replace(const void *payload, size_t size) {

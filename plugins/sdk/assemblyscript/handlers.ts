@@ -1,4 +1,3 @@
-import * as abi from "./abi";
 import { Settings } from "./document";
 import { Message } from "./message";
 import { Verdict, fail, finish } from "./plugin";
@@ -41,16 +40,4 @@ export function sluice_handle(_: i32): i32 {
 export function sluice_tick(now: i64): i32 {
   tick(now);
   return finish(0);
-}
-
-const REASON_UNITS = 170;
-const reason = memory.data(3 * REASON_UNITS);
-
-/** asconfig.json sends throws and failed assertions here. Memory may have run out, so it allocates nothing. */
-export function aborted(text: string | null, _file: string | null, _line: u32, _column: u32): void {
-  if (text !== null) {
-    const size = String.UTF8.encodeUnsafe(changetype<usize>(text), min(text.length, REASON_UNITS), reason);
-    abi.fail(reason, i32(size));
-  }
-  unreachable();
 }

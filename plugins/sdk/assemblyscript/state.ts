@@ -1,5 +1,5 @@
 import * as abi from "./abi";
-import { address, decode, encode, fetch } from "./buffers";
+import { address, encode, fetch } from "./buffers";
 
 /**
  * Keys and values that are committed with the plugin's output, and so outlive a crash.
@@ -25,7 +25,11 @@ export namespace state {
   /** The keys in ascending order. */
   export function keys(): string[] {
     const all: string[] = [];
-    for (let key = next(new ArrayBuffer(0)); key; key = next(key)) all.push(decode(key)!);
+    let key = next(new ArrayBuffer(0));
+    while (key) {
+      all.push(String.UTF8.decode(key));
+      key = next(key);
+    }
     return all;
   }
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // Check reads what the settings only name: certificates, passwords and plugins. It touches no port and no data.
-func Check(cfg config.Config) error {
+func Check(cfg config.Config, options Options) error {
 	_, all := hubFiles(&cfg.Link, time.Now).load()
 	for i := range cfg.Bridges {
 		spec := &cfg.Bridges[i]
@@ -18,7 +18,7 @@ func Check(cfg config.Config) error {
 	}
 	for i := range cfg.Plugins {
 		use := &pluginUse{spec: cfg.Plugins[i]}
-		_, err := (&pluginSet{options: &Options{}}).loadChanged(use, &pluginUse{})
+		_, err := (&pluginSet{options: &options}).loadChanged(use, &pluginUse{})
 		if err == nil {
 			err = use.plugin.Close()
 		}

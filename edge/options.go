@@ -10,12 +10,17 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/sluicemq/sluice/plugins"
 )
 
 // Options are what a broker takes from the program around it.
 type Options struct {
 	// Logger is nil for no logs.
 	Logger *slog.Logger
+
+	// Compiler compiles users' plugins in a child process. With nil they are compiled in this one, which a hostile module can exhaust.
+	Compiler *plugins.Compiler
 
 	// The rest replace the outside world, for simulations. Each is nil for the real thing.
 	Files  vfs.FS

@@ -76,10 +76,13 @@ func (s *pluginSet) loadChanged(u, running *pluginUse) (loaded bool, err error) 
 	if u.module == running.module && reflect.DeepEqual(spec, &running.spec) {
 		return false, nil
 	}
-	u.plugin, err = plugins.Load(plugins.Spec{
-		Name: spec.Name, WASM: wasm, Config: spec.Config, MemoryLimit: spec.Memory, Logger: s.options.Logger,
-	})
-	if err != nil {
+	load := plugins.Spec{Name: spec.Name, WASM: wasm, Config: spec.Config, MemoryLimit: spec.Memory, Logger: s.options.Logger}
+	if spec.Stock == "" {
+		load.Compiler, load.FootprintLimit = s.options.Compiler, spec.Code
+	}
+	if u.plugin, err = plugins.Load(load); errors.Is(err, plugins.ErrFootprint) {
+		return false, fmt.Errorf("%s: %w: raise code under [[plugin]]", spec.Where, err)
+	} else if err != nil {
 		return false, fmt.Errorf("%s: %w", spec.Where, err)
 	}
 	return true, nil
@@ -133,10 +136,10 @@ func (b *Broker) ReloadPlugins(cfg config.Config) error {
 	}
 	samePlace := func(old, u *pluginUse) bool {
 		return s.cfg.Bridges[old.bridge].Name == cfg.Bridges[u.bridge].Name && old.direction == u.direction &&
-			old.spec.Name == u.spec.Name && old.spec.Memory == u.spec.Memory && old.spec.State == u.spec.State
+			old.spec.Name == u.spec.Name && old.spec.Memory == u.spec.Memory && old.spec.Code == u.spec.Code && old.spec.State == u.spec.State
 	}
 	if !slices.EqualFunc(s.uses, uses, samePlace) {
-		return errors.New("a change to which plugins a bridge runs, or to a plugin's memory or state, needs a restart")
+		return errors.New("a change to which plugins a bridge runs, or to a plugin's memory, code or state, needs a restart")
 	}
 	replaced := 0
 	for i, u := range uses {

@@ -25,6 +25,9 @@ const (
 	interpretedBytesPerByte = 35
 )
 
+// ErrFootprint reports a module that passes Spec.FootprintLimit.
+var ErrFootprint = errors.New("its code is too large")
+
 var errNotCached = errors.New("its compiled code cannot be read back")
 
 // code is a compiled module with what it depends on.
@@ -130,7 +133,7 @@ func (l *loader) adopt(entry cacheEntry, footprint int64) error {
 
 func (l *loader) admit(footprint int64) error {
 	if limit := l.spec.FootprintLimit; limit > 0 && footprint > limit {
-		return fmt.Errorf("its code would take about %s of memory, and there is room for %s", roundedUp(footprint), sizeText(limit>>10<<10))
+		return fmt.Errorf("%w: it would take about %s of memory, and there is room for %s", ErrFootprint, roundedUp(footprint), sizeText(limit>>10<<10))
 	}
 	l.footprint = footprint
 	return nil

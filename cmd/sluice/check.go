@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluicemq/sluice/edge"
+	"github.com/sluicemq/sluice/plugins"
 )
 
 func checkCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func checkCommand() *cobra.Command {
 			for _, warning := range cfg.Warnings() {
 				fmt.Fprintln(os.Stderr, "warning:", warning)
 			}
-			if err := edge.Check(cfg); err != nil {
+			if err := edge.Check(cfg, edge.Options{Compiler: &plugins.Compiler{}}); err != nil {
 				return err
 			}
 			fmt.Printf("%s: ok\n", cmp.Or(file, "default settings"))

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"syscall"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sluicemq/sluice/edge"
 	"github.com/sluicemq/sluice/edge/config"
+	"github.com/sluicemq/sluice/plugins"
 )
 
 func serveCommand() *cobra.Command {
@@ -62,7 +64,7 @@ func serve(ctx context.Context, cfg config.Config, file settingsFile, log *slog.
 	for _, warning := range cfg.Warnings() {
 		log.Warn(warning)
 	}
-	broker, err := edge.OpenContext(ctx, cfg, edge.Options{Logger: log})
+	broker, err := edge.OpenContext(ctx, cfg, edge.Options{Logger: log, Compiler: &plugins.Compiler{CacheDir: pluginCache()}})
 	if errors.Is(err, context.Canceled) {
 		log.Info("stopped", "cause", context.Cause(ctx))
 		return nil
@@ -84,6 +86,15 @@ func serve(ctx context.Context, cfg config.Config, file settingsFile, log *slog.
 	}
 	log.Info("stopped")
 	return nil
+}
+
+// pluginCache is empty for a user without a home, whose plugins are then compiled at each start.
+func pluginCache() string {
+	folder, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(folder, "sluice", "plugins")
 }
 
 func reload(broker *edge.Broker, file settingsFile, log *slog.Logger) {

@@ -63,6 +63,7 @@ type Plugin struct {
 	Config []byte   // a JSON object
 	Topics []string // the only ones that it is shown, unless empty
 	Memory int64    // bytes
+	Code   int64    // bytes
 	State  int64    // bytes
 	Where  string   // file:line, to put before an error in loading it
 }

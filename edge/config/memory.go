@@ -8,8 +8,6 @@ const (
 	programBytes = 18 * mib
 	// storeBytes is the Go runtime's and the store's own: caches, memtables, compressors, the tail and two commits.
 	storeBytes = 12 * mib
-	// pluginBytes is a small module's compiled code and its host's state.
-	pluginBytes = 1 * mib
 	// slackShare is the part of any memory beyond the least that is left for the runtime to overshoot its limit into.
 	slackShare = 16
 	// leastForClients is what a largest message must leave of the budget.
@@ -20,7 +18,7 @@ const (
 func (c *Config) HeapLimit() int64 {
 	limit := c.Limits.Memory - programBytes - (c.Limits.Memory-minMemory)/slackShare
 	for _, p := range c.Plugins {
-		limit -= c.uses(p.Name) * (p.Memory + pluginBytes)
+		limit -= c.uses(p.Name) * (p.Memory + p.Code)
 	}
 	return limit
 }

@@ -12,6 +12,8 @@ const (
 	maxWASMMemory      = 1 * gib
 	defaultStockMemory = 1 * mib
 	defaultWASMMemory  = 4 * mib
+	defaultStockCode   = 1 * mib
+	defaultWASMCode    = 2 * mib
 	defaultState       = 256 * kib
 	maxState           = 64 * mib
 )
@@ -31,9 +33,13 @@ func readPlugin(t *table, name string) Plugin {
 		t.fail("stock", `neither stock nor wasm is set; add stock = "threshold" or wasm = "filter.wasm"`)
 	}
 
-	p.Memory = defaultWASMMemory
+	p.Memory, p.Code = defaultWASMMemory, defaultWASMCode
 	if p.Stock != "" {
-		p.Memory = defaultStockMemory
+		p.Memory, p.Code = defaultStockMemory, defaultStockCode
+	}
+	if p.Code = t.size("code", p.Code, mib); p.Code > maxWASMMemory {
+		t.fail("code", "code is more than a plugin may have; use at most %s", formatSize(maxWASMMemory))
+		p.Code = defaultWASMCode
 	}
 	if p.Memory = t.size("memory", p.Memory, wasmPage); p.Memory > maxWASMMemory {
 		t.fail("memory", "memory is more than a plugin may have; use at most %s", formatSize(maxWASMMemory))

@@ -66,27 +66,53 @@ func (d *Document) Lookup(path []byte) (value Value, scanned int64) {
 	if d.fault != 0 {
 		return Value{Kind: d.fault}, scanned
 	}
-	at := gjson.Parse(d.json)
-	scanned += int64(len(d.json) - len(at.Raw))
-	if len(path) == 0 || at.Type != gjson.JSON {
-		scanned += int64(len(at.Raw))
+	var at gjson.Result
+	key, rest, more := cut(d.key[:0], path)
+	if member, certain := d.index.find(d.json, view(key)); certain && len(path) > 0 {
+		// The price is that of a search, so that it does not depend on what the index holds.
+		scanned += int64(len(d.json))
+		if number, short := shortNumber(member); short && !more {
+			return Value{Number, number, member}, scanned
+		}
+		at, path = gjson.Parse(member), rest
+	} else {
+		at, more = gjson.Parse(d.json), len(path) > 0
+		if scanned += int64(len(d.json) - len(at.Raw)); !more || at.Type != gjson.JSON {
+			scanned += int64(len(at.Raw))
+		}
 	}
-	for first, more := true, len(path) > 0; more; first = false {
+	for more {
 		if at.Type != gjson.JSON {
 			return Value{}, scanned
 		}
-		var key []byte
 		key, path, more = cut(d.key[:0], path)
 		scanned += int64(len(at.Raw))
-		if first {
-			if member, certain := d.index.find(d.json, view(key)); certain {
-				at = gjson.Parse(member)
-				continue
-			}
-		}
 		at = step(at.Raw, view(key))
 	}
 	return describe(&at), scanned
+}
+
+// shortNumber converts a valid number of at most 15 characters with no exponent. Its digits
+// and its power of ten are both exact as floats, so one division rounds it correctly.
+func shortNumber(json string) (number float64, ok bool) {
+	if json == "" || len(json) > 15 {
+		return 0, false
+	}
+	var digits, scale int64
+	for i := range len(json) {
+		switch c := json[i]; {
+		case c-'0' <= 9:
+			digits, scale = 10*digits+int64(c-'0'), 10*scale
+		case c == '.':
+			scale = 1
+		case c != '-':
+			return 0, false
+		}
+	}
+	if number = float64(digits) / float64(max(scale, 1)); json[0] == '-' {
+		number = -number
+	}
+	return number, true
 }
 
 // Key returns the name of a member of the document, which must be a valid object.

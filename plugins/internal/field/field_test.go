@@ -92,6 +92,7 @@ func TestValidationIsPaidForOnce(t *testing.T) {
 func FuzzLookup(f *testing.F) {
 	f.Add(sample, "o.a.1.b")
 	f.Add(`[1,`, `\`)
+	f.Add(`{"n":-123456.7890123,"long string with \"é\" in it":0}`, "n")
 	f.Add(`{"\u0061":1,"a":2}`, "a")
 	f.Add(`{"a" : [ ] , "b":{ },"c":"\u00Ef\n","d":-0.1E+2}`, "c")
 	f.Add("{"+strings.Repeat(`"a":1,`, maxIndexed)+`"b":2}`, "b")

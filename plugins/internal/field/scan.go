@@ -1,5 +1,7 @@
 package field
 
+import "math/bits"
+
 // maxIndexed is how many members of the outermost object the scan remembers. A reading seldom has more.
 const maxIndexed = 32
 
@@ -147,20 +149,30 @@ func scanArray(json string, i, levels int) int {
 	}
 }
 
-// plain marks the bytes that stand for themselves in a string.
-var plain = func() (table [256]bool) {
-	for c := ' '; c < 256; c++ {
-		table[c] = c != '"' && c != '\\'
+// skipPlain finds the next quote, backslash or control character. A 64-bit machine takes eight bytes at a time:
+// subtracting sets the top bit of the first byte that was too small, whatever borrowing does to later ones.
+func skipPlain(json string, i int) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; bits.UintSize == 64 && i+8 <= len(json); i += 8 {
+		s := json[i : i+8]
+		word := uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+			uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+		if found := (((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones) | (word - ones*' ')) &^ word & tops; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
 	}
-	return table
-}()
+	for i < len(json) && json[i] >= ' ' && json[i] != '"' && json[i] != '\\' {
+		i++
+	}
+	return i
+}
 
 func scanString(json string, i int) (end int, escaped bool) {
 	for i++; i < len(json); i++ {
-		c := json[i]
-		if plain[c] {
-			continue
+		if i = skipPlain(json, i); i == len(json) {
+			break
 		}
+		c := json[i]
 		if c == '"' {
 			return i + 1, escaped
 		}

@@ -80,6 +80,19 @@ level=ERROR msg="plugin log" plugin=probe text=loud
 	}
 }
 
+func TestLogAllKeepsEveryLine(t *testing.T) {
+	spec := fixture(t, "probe")
+	spec.LogAll = true
+	log := capture(&spec)
+	p := mustLoad(t, spec, fastest)
+	for range 4 * logBurst {
+		outcome(p, "l1", "line")
+	}
+	if lines := strings.Count(log.String(), "\n"); lines != 4*logBurst {
+		t.Errorf("%d lines", lines)
+	}
+}
+
 func TestClosedPluginRefusesMessages(t *testing.T) {
 	p := mustLoad(t, fixture(t, "probe"), fastest)
 	if err := p.Close(); err != nil {

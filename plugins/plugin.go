@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/sluicemq/sluice/core"
 	"github.com/sluicemq/sluice/core/stage"
 	"github.com/sluicemq/sluice/plugins/internal/field"
@@ -32,6 +34,8 @@ type Spec struct {
 	MemoryLimit int64
 	// Logger takes what the guest logs or prints. Nil discards it.
 	Logger *slog.Logger
+	// LogAll lifts the limit on the rate of that log, for trying a plugin out. Fuel still bounds each call.
+	LogAll bool
 	// Interpret uses the interpreter even where there is a compiler, as a 32-bit gateway does.
 	Interpret bool
 	// Compiler guards this process from the cost of compiling. Nil compiles here, as is always done for a stock module.
@@ -70,6 +74,9 @@ func Load(spec Spec) (*Plugin, error) {
 		p.config = []byte("{}")
 	}
 	p.host.settings.Reset(p.config)
+	if spec.LogAll {
+		p.host.log.limiter.SetLimit(rate.Inf)
+	}
 
 	if err := p.open(spec); err != nil {
 		return nil, errors.Join(fmt.Errorf("plugin %q: %w", spec.Name, err), p.Close())

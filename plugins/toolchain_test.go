@@ -96,14 +96,30 @@ func TestFilterInTheManualWorks(t *testing.T) {
 }
 
 func TestGoGuest(t *testing.T) {
-	if testing.Short() {
+	if testing.Short() || underRaceDetector() {
 		t.Skip("compiles a Go program to WebAssembly")
 	}
 	module := filepath.Join(t.TempDir(), "guest.wasm")
 	run(t, []string{"GOOS=wasip1", "GOARCH=wasm", "GOFLAGS="}, "go", "build", "-buildmode=c-shared", "-o", module, "./testdata/goguest")
-	spec := Spec{Name: "go", WASM: readFile(t, module), MemoryLimit: 16 << 20}
+	spec := Spec{Name: "go", WASM: readFile(t, module), MemoryLimit: goGuestMemory}
+	if canStartItself(t) {
+		spec.Compiler = &Compiler{CacheDir: t.TempDir()}
+	}
 	log := capture(&spec)
 	p := mustLoad(t, spec, fastest)
+	if footprint := p.Footprint(); footprint < 4*int64(len(spec.WASM)) || footprint > 40*int64(len(spec.WASM)) {
+		t.Errorf("a footprint of %d bytes for a module of %d", footprint, len(spec.WASM))
+	}
+
+	// One limit is under what the module declares, and the other under what it has grown to while starting.
+	const advice = "raise the plugin's `memory` setting; a Go plugin usually needs 16MiB"
+	for _, limit := range []int64{1 << 20, p.Stats().MemoryBytes - 64<<10} {
+		small := spec
+		small.MemoryLimit = limit
+		if _, err := Load(small); err == nil || !strings.Contains(err.Error(), advice) {
+			t.Errorf("with %d bytes: %v", limit, err)
+		}
+	}
 
 	for _, step := range []struct{ payload, want, logged string }{
 		{reading, "pass", ""},
@@ -119,6 +135,9 @@ func TestGoGuest(t *testing.T) {
 		if got := outcome(p, "a", step.payload); !strings.HasPrefix(got, step.want) || !strings.Contains(log.String(), step.logged) {
 			t.Errorf("%.60s: got %q, and the log\n%s", step.payload, got, log)
 		}
+	}
+	if got := outcome(p, "a", `{"do":"hoard"}`); !strings.Contains(got, "and its limit is 16MiB: raise the plugin's `memory` setting") {
+		t.Errorf("hoarding gave %s", got)
 	}
 	// Enough garbage for the guest's collector to run several times within messages' budgets.
 	for range 40 {

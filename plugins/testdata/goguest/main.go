@@ -42,6 +42,8 @@ func handle(size uint32) int32 {
 		runtime.GC()
 	case "litter":
 		litter = make([]byte, 1<<20)
+	case "hoard":
+		litter = make([]byte, 20<<20)
 	case "panic":
 		panic("as asked")
 	}

@@ -26,7 +26,7 @@ func main() {
 		// Usage follows a mistake on the command line, but not a failure of the command.
 		PersistentPreRun: func(cmd *cobra.Command, _ []string) { cmd.SilenceUsage = true },
 	}
-	root.AddCommand(serveCommand(), checkCommand(), storeCommand(), asideCommand(), &cobra.Command{
+	root.AddCommand(serveCommand(), checkCommand(), storeCommand(), asideCommand(), pluginCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

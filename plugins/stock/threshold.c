@@ -6,8 +6,8 @@ static size_t field_size;
 
 static double above, below;
 static bool has_above, has_below;
-/* With both bounds: whether a reading must meet both (a band), or either (all outside one). */
-static bool needs_both;
+/* How many bounds a reading must meet: two for a band. A sum takes the interpreter fewer steps than branches. */
+static int needed;
 
 static bool read_bound(const char *name, size_t size, double *bound, bool *present) {
     enum sluice_kind kind = sluice_setting_number(name, size, bound);
@@ -33,21 +33,23 @@ int32_t sluice_init(size_t settings_size) {
     if (!read_bound(SLUICE_TEXT("below"), &below, &has_below)) return SLUICE_ERROR;
     if (!has_above && !has_below) return sluice_error("\"above\", \"below\" or both are required");
     if (has_above && has_below && above == below) return sluice_error("\"above\" and \"below\" must differ");
-    needs_both = has_above && has_below && above < below;
+    /* No reading compares with NaN, so a bound that is left out is never met. */
+    if (!has_above) above = __builtin_nan("");
+    if (!has_below) below = __builtin_nan("");
+    needed = above < below ? 2 : 1;
     return SLUICE_READY;
 }
 
 /* Kept out of line: the interpreter pays for every local of sluice_handle on every message. */
 __attribute__((noinline)) static int32_t no_reading(enum sluice_kind kind, size_t payload_size) {
     if (sluice_is_deletion(payload_size)) return SLUICE_PASS;
-    return kind == SLUICE_MISSING ? SLUICE_DROP : sluice_not_a_number(field, field_size, kind);
+    return sluice_not_a_number(field, field_size, kind);
 }
 
 int32_t sluice_handle(size_t payload_size) {
     static double reading;
     enum sluice_kind kind = sluice_json_number(field, field_size, &reading);
-    if (kind != SLUICE_NUMBER) return no_reading(kind, payload_size);
+    if (kind != SLUICE_NUMBER) return kind == SLUICE_MISSING ? SLUICE_DROP : no_reading(kind, payload_size);
 
-    bool high = has_above && reading > above, low = has_below && reading < below;
-    return (needs_both ? high && low : high || low) ? SLUICE_PASS : SLUICE_DROP;
+    return (reading > above) + (reading < below) >= needed ? SLUICE_PASS : SLUICE_DROP;
 }

@@ -19,6 +19,7 @@ const (
 	// A module is tried with room to spare, and told if it used more than a [[plugin]] has by default.
 	trialMemory   = 256 << 20
 	defaultMemory = 4 << 20
+	defaultCode   = 2 << 20
 	stockMemory   = 1 << 20
 
 	samplesHelp = "MODULE is a .wasm file or stock:NAME. FILE, or standard input, has the output of mosquitto_sub -v\n" +
@@ -127,5 +128,5 @@ func readModule(module string) (t trial.Trial, err error) {
 		err = fmt.Errorf("%w (did you mean stock:%s?)", err, module)
 	}
 	spec := plugins.Spec{Name: filepath.Base(module), WASM: wasm, MemoryLimit: trialMemory, Compiler: &plugins.Compiler{}}
-	return trial.Trial{Spec: spec, DefaultMemory: defaultMemory}, err
+	return trial.Trial{Spec: spec, DefaultMemory: defaultMemory, DefaultCode: defaultCode}, err
 }

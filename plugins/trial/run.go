@@ -25,8 +25,8 @@ type Trial struct {
 	Spec plugins.Spec
 	// StateQuota is in bytes.
 	StateQuota int
-	// DefaultMemory, if not zero, is the linear memory above which Run says what to set.
-	DefaultMemory int64
+	// Above DefaultMemory and DefaultCode, where they are not zero, Run says which setting to raise.
+	DefaultMemory, DefaultCode int64
 }
 
 // Expected is all that should come out, in order.
@@ -42,7 +42,7 @@ var errNoSamples = errors.New("there are no samples")
 // if a call fails, or if what comes out differs from expected, which may be nil.
 func (t Trial) Run(out io.Writer, samples iter.Seq2[Sample, error], expected *Expected) (err error) {
 	r := transcript{out: out, expected: expected, counts: map[string]int{}}
-	t.Spec.Logger = slog.New(&r.log)
+	t.Spec.Logger, t.Spec.LogAll = slog.New(&r.log), true
 	plugin, err := plugins.Load(t.Spec)
 	r.showLog("init")
 	if err != nil {
@@ -59,11 +59,9 @@ func (t Trial) Run(out io.Writer, samples iter.Seq2[Sample, error], expected *Ex
 	if err == nil {
 		d.finish()
 	}
-	if used := plugin.Stats().MemoryBytes; t.DefaultMemory > 0 && used > t.DefaultMemory {
-		r.line("", "note", fmt.Sprintf(`it used more memory than the default: under [[plugin]], set memory = "%dMiB" or more`, (used-1)>>20+1))
-	}
+	r.advise("memory", plugin.Stats().MemoryBytes, t.DefaultMemory)
+	r.advise("code", plugin.Footprint(), t.DefaultCode)
 	err = errors.Join(err, plugin.Close())
-	r.showLog("end")
 	switch {
 	case err != nil:
 		return err
@@ -97,6 +95,12 @@ func (r *transcript) showLog(label string) {
 		r.line(label, "log", text)
 	}
 	r.log.lines = r.log.lines[:0]
+}
+
+func (r *transcript) advise(setting string, used, byDefault int64) {
+	if byDefault > 0 && used > byDefault {
+		r.line("", "note", fmt.Sprintf(`it needs more than the default: under [[plugin]], set %s = "%dMiB" or more`, setting, (used-1)>>20+1))
+	}
 }
 
 func (r *transcript) record(o outcome) {

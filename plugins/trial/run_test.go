@@ -41,10 +41,11 @@ func TestLogsChangesAndTrapsAreShownEscaped(t *testing.T) {
    2  change  b\u202e \x1b[H
       log     warn: b\u202e
       to      b\u202e \x1b[H  (seen=\x1b[2J)
-      note    it used more memory than the default: under [[plugin]], set memory = "1MiB" or more
+      note    it needs more than the default: under [[plugin]], set memory = "1MiB" or more
+      note    it needs more than the default: under [[plugin]], set code = "1MiB" or more
 0 passed, 0 dropped, 1 changed, 0 emitted, 1 failed
 the plugin failed in 1 of its calls`
-	if got := run(Trial{Spec: plugins.Spec{WASM: wasm}, DefaultMemory: 1}, "a (null)\nb\u202e \x1b[H", nil); got != want {
+	if got := run(Trial{Spec: plugins.Spec{WASM: wasm}, DefaultMemory: 1, DefaultCode: 1}, "a (null)\nb\u202e \x1b[H", nil); got != want {
 		t.Errorf("got\n%s", got)
 	}
 }

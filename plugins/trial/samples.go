@@ -10,6 +10,7 @@ import (
 	"io"
 	"iter"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -172,7 +173,7 @@ func parseTime(value gjson.Result) (core.Millis, error) {
 	millis, err := strconv.ParseInt(value.Raw, 10, 64)
 	if value.Type == gjson.String {
 		var t time.Time
-		t, err = time.Parse(time.RFC3339, value.Str)
+		t, err = time.Parse(time.RFC3339, strings.Replace(value.Str, " ", "T", 1))
 		millis = t.UnixMilli()
 	}
 	if err != nil || millis < 0 || core.Millis(millis) > lastTime {

@@ -25,7 +25,7 @@ var readable = map[string]string{
 	"\ufeff\r\na 1\r\n \r\nb 2\r\n":       "2@0 a 1 | 4@1000 b 2",
 	"\xff\xfea\x00 \x001\x00\r\x00\n\x00": "1@0 a 1",
 	"\ufeff" + `{"topic":"a","payload":{"v": 1.0},"time":1767225600005}` + "\r\n\n" + ` {"payload":"x\ty","topic":"b"}`:                              `1@5 a {"v": 1.0} | 3@1005 b x\ty`,
-	`{"topic":"a","payload":"","qos":0,"retain":true,"properties":{"k":"v","n":1},"time":"2026-01-01T01:00:01+01:00"}`:                               "1@1000 a (null)  (qos 0, retained, k=v, n=1)",
+	`{"topic":"a","payload":"","qos":0,"retain":true,"properties":{"k":"v","n":1},"time":"2026-01-01 01:00:01+01:00"}`:                               "1@1000 a (null)  (qos 0, retained, k=v, n=1)",
 	`{"kind":"message","id":"1","topic":"a","readers":["r"],"properties":[{"name":"k"},{"name":"b","value_base64":"/w=="}],"payload_base64":"/wA="}`: "1@0 a base64:/wA=  (k=, b=ff)",
 }
 

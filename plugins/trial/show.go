@@ -68,14 +68,12 @@ func (b *logBook) WithAttrs([]slog.Attr) slog.Handler     { return b }
 func (b *logBook) WithGroup(string) slog.Handler          { return b }
 
 func (b *logBook) Handle(_ context.Context, record slog.Record) error {
-	text, rest := record.Message, ""
+	text := record.Message
 	for attr := range record.Attrs {
 		if attr.Key == "text" {
 			text = attr.Value.String()
-		} else {
-			rest += " (" + attr.String() + ")"
 		}
 	}
-	b.lines = append(b.lines, printable(strings.ToLower(record.Level.String())+": "+text+rest))
+	b.lines = append(b.lines, printable(strings.ToLower(record.Level.String())+": "+text))
 	return nil
 }

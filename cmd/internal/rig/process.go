@@ -81,8 +81,8 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
-// Stop sends a signal, and fails the test unless the process then exits with status 0.
-func (p *Process) Stop(signal os.Signal) {
+// Signal sends a signal.
+func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
 	if runtime.GOOS == "windows" {
 		p.t.Skip("Windows cannot send signals")
@@ -90,6 +90,12 @@ func (p *Process) Stop(signal os.Signal) {
 	if err := p.cmd.Process.Signal(signal); err != nil {
 		p.t.Fatal(err)
 	}
+}
+
+// Stop sends a signal, and fails the test unless the process then exits with status 0.
+func (p *Process) Stop(signal os.Signal) {
+	p.t.Helper()
+	p.Signal(signal)
 	if status := p.Wait(); status != 0 {
 		p.t.Fatalf("%s exited with status %d after %v", p.cmd.Path, status, signal)
 	}

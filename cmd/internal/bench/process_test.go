@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 )
 
 const limitMiB = 48
@@ -21,6 +23,8 @@ type broker struct {
 	settings       string
 	cmd            *exec.Cmd
 	addr, linkAddr string
+	// log has the lines since the start, as far as there is room for them.
+	log chan string
 	// peakMiB is over all its starts.
 	limitMiB, peakMiB float64
 }
@@ -61,7 +65,35 @@ func (s *broker) start() {
 		}
 	}
 	s.addr, s.linkAddr = addrs["mqtt"], addrs["link"]
-	go func() { _, _ = io.Copy(io.Discard, logs) }()
+	log := make(chan string, 1024)
+	s.log = log
+	go func() {
+		for lines.Scan() {
+			select {
+			case log <- lines.Text():
+			default:
+			}
+		}
+		close(log)
+		_, _ = io.Copy(io.Discard, logs) // after a line that is too long
+	}()
+}
+
+// await passes over lines of the log until one has the text.
+func (s *broker) await(text string) string {
+	s.b.Helper()
+	for timeout := time.After(time.Minute); ; {
+		select {
+		case line, open := <-s.log:
+			if !open {
+				s.b.Fatalf("the log ended without %q", text)
+			} else if strings.Contains(line, text) {
+				return line
+			}
+		case <-timeout:
+			s.b.Fatalf("the broker has not logged %q", text)
+		}
+	}
 }
 
 // proc returns the sum of the numbers that a pattern finds in one of the process's files.

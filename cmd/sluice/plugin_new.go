@@ -42,9 +42,10 @@ func newPlugin(language sdk.Language, name string) error {
 		return err
 	}
 	fmt.Printf("The filter is in %s/%s. Building needs make and %s.\n", name, language.Source, language.Needs)
-	if language.BrokerMemory != "" {
-		fmt.Printf("Its runtime needs more memory than the defaults give. As in gateway.toml, set memory = %q\n"+
-			"under [[plugin]], and at least memory = %q under [limits].\n", language.Memory, language.BrokerMemory)
+	if room := language.Room; room != nil {
+		fmt.Printf("Its runtime needs more memory than the defaults give. As in gateway.toml, set memory = %q and code = %q\n"+
+			"under [[plugin]], and memory = %q under [limits]. A 32-bit gateway needs more, and `sluice check` there says how much.\n",
+			room.Memory, room.Code, room.BrokerMemory)
 	}
 	fmt.Printf("\nNext:\n  cd %s\n  make\n  %s\n", name, sdk.TestCommand(name))
 	return nil

@@ -104,8 +104,9 @@ func trace(t *testing.T, engine wazero.RuntimeConfig, wasm []byte) (events []str
 		memory, _ := guest.Memory().Read(0, guest.Memory().Size())
 		host.events = append(host.events, fmt.Sprintf("%s %v %s, memory %x", name, results, cause, crc32.ChecksumIEEE(memory)))
 	}
-	if guest.ExportedFunction("_initialize") != nil {
-		call("_initialize")
+	const start = "_initialize" //nolint:misspell // WASI's name
+	if guest.ExportedFunction(start) != nil {
+		call(start)
 	}
 	handle := func(topic, payload string, fields map[string]any) {
 		host.topic, host.payload, host.fields = topic, payload, fields

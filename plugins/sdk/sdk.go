@@ -24,19 +24,20 @@ type Language struct {
 	Source string
 	// Needs is the toolchain, and how to get it.
 	Needs string
-	// Memory is the plugin's memory setting in a new project.
-	Memory string
-	// BrokerMemory is limits.memory there, if the default is too little.
-	BrokerMemory string
+	// Room is nil if the default settings are enough.
+	Room *Room
 }
+
+// Room is the settings that a language's runtime needs raised: the plugin's memory and code, and limits.memory.
+type Room struct{ Memory, Code, BrokerMemory string }
 
 // Languages lists them all.
 func Languages() []Language {
 	return []Language{
-		{"rust", "src/lib.rs", "Rust 1.73 or later with its wasm32 target (`rustup target add wasm32-unknown-unknown`)", "4MiB", ""},
-		{"go", "main.go", "Go 1.24 or later", "16MiB", "128MiB"},
-		{"assemblyscript", "plugin.ts", "AssemblyScript (`npm install --global assemblyscript@0.28.20`)", "4MiB", ""},
-		{"c", "plugin.c", "clang and lld (`apt install clang lld`)", "4MiB", ""},
+		{"rust", "src/lib.rs", "Rust 1.73 or later with its wasm32 target (`rustup target add wasm32-unknown-unknown`)", nil},
+		{"go", "main.go", "Go 1.24 or later", &Room{Memory: "16MiB", Code: "16MiB", BrokerMemory: "96MiB"}},
+		{"assemblyscript", "plugin.ts", "AssemblyScript (`npm install --global assemblyscript@0.28.20`)", nil},
+		{"c", "plugin.c", "clang and lld (`apt install clang lld`)", nil},
 	}
 }
 
@@ -56,12 +57,13 @@ func (l Language) Create(parent, name string) error {
 	} else if err != nil {
 		return err
 	}
-	limits := ""
-	if l.BrokerMemory != "" {
-		limits = "# Compiling the module takes more than the default.\nlimits.memory = \"" + l.BrokerMemory + "\"\n"
+	var limits, room string
+	if l.Room != nil {
+		limits = fmt.Sprintf("# The plugin's memory and code come out of this.\nlimits.memory = %q\n", l.Room.BrokerMemory)
+		room = fmt.Sprintf("memory = %q\ncode = %q\n", l.Room.Memory, l.Room.Code)
 	}
 	blanks := strings.NewReplacer("@NAME@", name, "@SOURCE@", l.Source, "@NEEDS@", l.Needs,
-		"@MEMORY@", l.Memory, "@LIMITS@", limits, "@TEST@", TestCommand(name))
+		"@ROOM@", room, "@LIMITS@", limits, "@TEST@", TestCommand(name))
 	for from, to := range map[string]string{"_starters/all": dir, "_starters/" + l.Name: dir, l.Name: filepath.Join(dir, "sluice")} {
 		if err := copyTree(from, to, blanks); err != nil {
 			return errors.Join(err, os.RemoveAll(dir))

@@ -70,6 +70,9 @@ const (
 // Log writes a line to the broker's log.
 func Log(level Level, text string) { hostLog(int32(level), text) }
 
+// Only the host calls these, which linters cannot see.
+var _ = []any{exportVersion, exportInit, exportHandle, exportTick}
+
 //go:wasmexport sluice_abi_v1
 func exportVersion() {}
 

@@ -8,8 +8,9 @@ CUTS ?= 10000
 SEED ?= 1
 # Each is GOOS-GOARCH, then -GOARM for 32-bit ARM.
 PLATFORMS ?= linux-amd64 linux-arm64 linux-arm-6 linux-arm-7 linux-386 darwin-arm64 windows-amd64
+RACE_PACKAGES ?= ./...
 
-.PHONY: build test demo lint race soak cross test-arm fuzz bench-limits plugins clean
+.PHONY: build test demo lint race soak cross test-arm test-sdk fuzz bench-limits plugins clean
 
 build:
 	go build -ldflags=-s -o bin/ ./cmd/sluice
@@ -21,13 +22,14 @@ test:
 demo:
 	@go run ./cmd/demo
 
-# Includes go vet.
+# Includes go vet. The Go SDK builds only for WebAssembly, so ./... passes over it.
 lint:
 	$(GOLANGCI_LINT) run ./...
+	GOOS=wasip1 GOARCH=wasm $(GOLANGCI_LINT) run ./plugins/sdk/go
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race $(RACE_PACKAGES)
 
 # The simulation, one seed after another from SEED, until it has cut the power CUTS times.
 soak:
@@ -43,6 +45,10 @@ cross:
 # Needs qemu-user and Mosquitto.
 test-arm:
 	go test ./cmd/sluice -run TestARMBuilds -v -qemu
+
+# Needs the toolchains in docs/writing-plugins.md, and Mosquitto's clients. Go's cache of results cannot see them change.
+test-sdk:
+	go test ./plugins/sdk ./cmd/sluice -run TestToolchains -count 1 -v -toolchains
 
 # Go fuzzes one target at a time.
 fuzz:

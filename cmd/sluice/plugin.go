@@ -11,16 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluicemq/sluice/edge/config"
 	"github.com/sluicemq/sluice/plugins"
 	"github.com/sluicemq/sluice/plugins/trial"
 )
 
 const (
 	// A module is tried with room to spare, and told if it used more than a [[plugin]] has by default.
-	trialMemory   = 256 << 20
-	defaultMemory = 4 << 20
-	defaultCode   = 2 << 20
-	stockMemory   = 1 << 20
+	trialMemory = 256 << 20
 
 	samplesHelp = "MODULE is a .wasm file or stock:NAME. FILE, or standard input, has the output of mosquitto_sub -v\n" +
 		`or of sluice store dump, or JSON Lines such as {"topic":"site/air","payload":{"co2":1200}}.`
@@ -111,7 +109,7 @@ func trialCommand(run func(trial.Trial, iter.Seq2[trial.Sample, error], *cobra.C
 	}
 	cmd.Flags().StringVar(&settings, "settings", "", "the plugin's config, as a `JSON` object")
 	cmd.Flags().BoolVar(&interpret, "interpret", false, "use the interpreter, as a 32-bit gateway does")
-	cmd.Flags().Uint32Var(&stateKiB, "state-kib", 256, "the quota of the plugin's state, in `KiB`")
+	cmd.Flags().Uint32Var(&stateKiB, "state-kib", uint32(config.DefaultState>>10), "the quota of the plugin's state, in `KiB`")
 	return cmd
 }
 
@@ -121,12 +119,12 @@ func readModule(module string) (t trial.Trial, err error) {
 		if !found {
 			return t, fmt.Errorf("no stock plugin is named %q (there are %s)", name, strings.Join(plugins.StockNames(), ", "))
 		}
-		return trial.Trial{Spec: plugins.Spec{Name: name, WASM: wasm, MemoryLimit: stockMemory}}, nil
+		return trial.Trial{Spec: plugins.Spec{Name: name, WASM: wasm, MemoryLimit: config.DefaultStockMemory}}, nil
 	}
 	wasm, err := os.ReadFile(module)
 	if _, found := plugins.Stock(module); err != nil && found {
 		err = fmt.Errorf("%w (did you mean stock:%s?)", err, module)
 	}
 	spec := plugins.Spec{Name: filepath.Base(module), WASM: wasm, MemoryLimit: trialMemory, Compiler: &plugins.Compiler{}}
-	return trial.Trial{Spec: spec, DefaultMemory: defaultMemory, DefaultCode: defaultCode}, err
+	return trial.Trial{Spec: spec, DefaultMemory: config.DefaultWASMMemory, DefaultCode: config.DefaultWASMCode}, err
 }

@@ -54,7 +54,7 @@ func full() config.Config {
 			{Name: "stuffy", Stock: "threshold", Config: []byte(`{"above":1000,"field":"co2"}`), Memory: 1 << 20, Code: 1 << 20, State: 256 << 10, Where: fullPath + ":33"},
 			{
 				Name: "mine", WASM: filepath.Join("testdata", "filters", "mine.wasm"), Config: []byte("{}"), Where: fullPath + ":38",
-				Memory: 2 << 20, Code: 2 << 20, State: 64 << 10, Topics: []string{"site/+/co2"},
+				Memory: 2 << 20, Code: 4 << 20, State: 64 << 10, Topics: []string{"site/+/co2"},
 			},
 		},
 	}

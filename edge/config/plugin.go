@@ -7,15 +7,20 @@ import (
 	"strings"
 )
 
+// What a [[plugin]] has unless it says otherwise, in bytes.
 const (
-	wasmPage           = 64 * kib
-	maxWASMMemory      = 1 * gib
-	defaultStockMemory = 1 * mib
-	defaultWASMMemory  = 4 * mib
-	defaultStockCode   = 1 * mib
-	defaultWASMCode    = 2 * mib
-	defaultState       = 256 * kib
-	maxState           = 64 * mib
+	DefaultStockMemory = 1 * mib
+	DefaultWASMMemory  = 4 * mib
+	// DefaultWASMCode leaves a Rust plugin room on 32-bit ARM, where the interpreter's code is five times as large.
+	DefaultWASMCode = 4 * mib
+	DefaultState    = 256 * kib
+)
+
+const (
+	wasmPage         = 64 * kib
+	maxWASMMemory    = 1 * gib
+	maxState         = 64 * mib
+	defaultStockCode = 1 * mib
 )
 
 func readPlugin(t *table, name string) Plugin {
@@ -33,22 +38,22 @@ func readPlugin(t *table, name string) Plugin {
 		t.fail("stock", `neither stock nor wasm is set; add stock = "threshold" or wasm = "filter.wasm"`)
 	}
 
-	p.Memory, p.Code = defaultWASMMemory, defaultWASMCode
+	p.Memory, p.Code = DefaultWASMMemory, DefaultWASMCode
 	if p.Stock != "" {
-		p.Memory, p.Code = defaultStockMemory, defaultStockCode
+		p.Memory, p.Code = DefaultStockMemory, defaultStockCode
 	}
 	if p.Code = t.size("code", p.Code, mib); p.Code > maxWASMMemory {
 		t.fail("code", "code is more than a plugin may have; use at most %s", formatSize(maxWASMMemory))
-		p.Code = defaultWASMCode
+		p.Code = DefaultWASMCode
 	}
 	if p.Memory = t.size("memory", p.Memory, wasmPage); p.Memory > maxWASMMemory {
 		t.fail("memory", "memory is more than a plugin may have; use at most %s", formatSize(maxWASMMemory))
-		p.Memory = defaultWASMMemory
+		p.Memory = DefaultWASMMemory
 	}
 
-	if p.State = t.size("state", defaultState, kib); p.State > maxState {
+	if p.State = t.size("state", DefaultState, kib); p.State > maxState {
 		t.fail("state", "state is more than a plugin may have; use at most %s", formatSize(maxState))
-		p.State = defaultState
+		p.State = DefaultState
 	}
 	if p.Topics = readFilters(t, "topics", checkLocal); len(p.Topics) == 0 && t.has("topics") && t.blank("topics") {
 		t.fail("topics", "topics is empty; list some, or remove it to run the plugin on every message")

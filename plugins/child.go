@@ -28,7 +28,7 @@ const (
 )
 
 type job struct {
-	Entry       cacheEntry
+	Entry       []byte // JSON would spoil a string that is not UTF-8
 	Interpret   bool
 	ModuleBytes int
 	GuestMemory int64
@@ -99,7 +99,7 @@ func (j *job) run(wasm []byte) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := l.compile(context.Background(), module.WASM, j.Entry); err != nil {
+	if err := l.compile(context.Background(), module.WASM, cacheEntry(j.Entry)); err != nil {
 		return 0, err
 	}
 	footprint := footprintBase + max(liveHeap()-before, 0) + folderSize(string(j.Entry))

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 
 func TestMain(m *testing.M) {
 	CompilerMain()
+	// Under the race detector each child would otherwise wait a second before it exits.
+	_ = os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
 	os.Exit(m.Run())
 }
 
@@ -63,7 +66,9 @@ func tryLoad(spec Spec) (result, log string) {
 }
 
 func TestChildCompilesAndLeavesNothingBehind(t *testing.T) {
-	needChild(t)
+	if needChild(t); underRaceDetector() {
+		t.Skip("compiles a costly module twice")
+	}
 	onBothEngines(t, func(t *testing.T, engine engine) {
 		temporary := t.TempDir()
 		t.Setenv("TMPDIR", temporary)
@@ -104,6 +109,18 @@ func TestHostileModuleLeavesTheParentSmall(t *testing.T) {
 		if allocated := allocatedBy(func() { got, _ = tryLoad(spec) }); !strings.Contains(got, want) || allocated > 2<<20 {
 			t.Errorf("got %q after allocating %d bytes, want %q", got, allocated, want)
 		}
+	}
+}
+
+// The shell is no Go program and does not watch itself. It holds the 64 MiB that it reads until it is killed.
+func TestParentEndsAChildThatGrows(t *testing.T) {
+	if needChild(t); runtime.GOOS != "linux" {
+		t.Skip("only Linux shows the parent a child's size")
+	}
+	command := []string{"sh", "-c", `held=$(yes | head -c 67108864); while :; do :; done`}
+	got, _ := tryLoad(Spec{WASM: largeGuest(0), Compiler: &Compiler{Command: command, MemoryLimit: 8 << 20}})
+	if !strings.Contains(got, "compiling it takes more than 8MiB of memory") {
+		t.Error(got)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 // runChild has a child compile the module into the entry, and ends it if it passes a limit.
 func (c *Compiler) runChild(l *loader, entry cacheEntry) (result jobResult, err error) {
 	j := job{
-		Entry: entry, Interpret: l.interpret, ModuleBytes: len(l.spec.WASM), GuestMemory: l.spec.MemoryLimit,
+		Entry: []byte(entry), Interpret: l.interpret, ModuleBytes: len(l.spec.WASM), GuestMemory: l.spec.MemoryLimit,
 		MemoryLimit: cmp.Or(c.MemoryLimit, defaultCompilerMemory), Timeout: cmp.Or(c.Timeout, defaultCompilerTime),
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), j.Timeout)
@@ -82,7 +82,13 @@ func (c *Compiler) command(ctx context.Context, j job) (*exec.Cmd, error) {
 
 // waitWithin waits for a process, and kills it if its resident size passes the limit.
 func waitWithin(cmd *exec.Cmd, limit int64) (tooLarge bool, err error) {
-	done := make(chan error)
+	statm, err := os.Open(fmt.Sprintf("/proc/%d/statm", cmd.Process.Pid))
+	if err != nil {
+		// Outside Linux there is only the child's watch on itself.
+		return false, cmd.Wait()
+	}
+	defer statm.Close()
+	buffer, done := make([]byte, 128), make(chan error)
 	go func() { done <- cmd.Wait() }()
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -91,7 +97,7 @@ func waitWithin(cmd *exec.Cmd, limit int64) (tooLarge bool, err error) {
 		case err := <-done:
 			return false, err
 		case <-ticker.C:
-			if residentSize(cmd.Process.Pid) > limit {
+			if residentSize(statm, buffer) > limit {
 				_ = cmd.Process.Kill() // It fails only if the process has ended.
 				return true, <-done
 			}
@@ -99,14 +105,20 @@ func waitWithin(cmd *exec.Cmd, limit int64) (tooLarge bool, err error) {
 	}
 }
 
-// residentSize leaves out the pages of files, since the child shares its executable with the broker. It is zero except on Linux.
-func residentSize(pid int) int64 {
-	var size, resident, shared int64
-	statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-	if _, err := fmt.Sscan(string(statm), &size, &resident, &shared); err != nil {
-		return 0
+// residentSize leaves out the pages of files, since the child shares its executable with the broker.
+// It is zero if statm cannot be read. It is called often, and so makes no garbage.
+func residentSize(statm *os.File, buffer []byte) int64 {
+	n, _ := statm.ReadAt(buffer, 0)
+	var pages [3]int64 // mapped, resident, and resident from files
+	column := 0
+	for _, c := range buffer[:n] {
+		if c != ' ' {
+			pages[column] = 10*pages[column] + int64(c-'0')
+		} else if column++; column == len(pages) {
+			return (pages[1] - pages[2]) * int64(os.Getpagesize())
+		}
 	}
-	return (resident - shared) * int64(os.Getpagesize())
+	return 0
 }
 
 // headWriter keeps the start of what is written to it.

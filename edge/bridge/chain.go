@@ -61,6 +61,8 @@ type chain struct {
 	// trying is set while nothing that the steps do is to count. Then trouble is the first failure.
 	trying  bool
 	trouble error
+	// crowded is set if that was in a step which has ticks and may just be short of room for its state.
+	crowded bool
 	input   *core.Message
 }
 
@@ -73,7 +75,7 @@ func (c *chain) start(name []byte) int {
 }
 
 func (c *chain) begin(input *core.Message) {
-	c.input, c.trouble = input, nil
+	c.input, c.trouble, c.crowded = input, nil, false
 	for _, s := range c.steps {
 		s.emitted.messages, s.emitted.bytes = 0, 0
 	}
@@ -140,7 +142,7 @@ func (c *chain) conclude(i int, at core.Millis, err error) error {
 		s.call.State.Undo()
 		c.count(&s.counts.Failed, 1)
 		if err = fmt.Errorf("plugin %q: %w", s.name, err); c.trouble == nil {
-			c.trouble = err
+			c.trouble, c.crowded = err, s.Stage.Interval() > 0 && s.call.State.Bytes() > s.StateBytes/2
 		}
 		return err
 	}

@@ -38,9 +38,10 @@ type pipeline struct {
 	mu sync.Mutex
 	chain
 	outputs outputs
-	// A tick up to mark is due once the commit with the messages from before then has been read.
+	// While marked, a tick up to mark is due once the commit with the messages from before then has been read.
 	mark       core.Millis
 	markTicket core.Ticket
+	marked     bool
 
 	failures int
 	// While holding, nothing is settled, and later messages are only tried, from probe on. If one of
@@ -50,7 +51,7 @@ type pipeline struct {
 	worksFor core.Seq
 }
 
-func (b *Bridge) newPipeline(direction Direction, inbox core.ReaderID, steps []Step) *pipeline {
+func (b *Bridge) newPipeline(direction Direction, inbox core.ReaderID, steps []Step) {
 	p := &pipeline{bridge: b, direction: direction, wake: core.NewSignal()}
 	p.inbox, p.logger, p.outlet = b.openSource(inbox, p.wake), b.logger, &p.outputs
 	p.outputs.pipeline = p
@@ -61,7 +62,6 @@ func (b *Bridge) newPipeline(direction Direction, inbox core.ReaderID, steps []S
 		p.steps = append(p.steps, s)
 	}
 	b.pipelines = append(b.pipelines, p)
-	return p
 }
 
 // Reload gives the step of that name another stage and other topics, between two messages. Its state stays.
@@ -142,16 +142,16 @@ func (p *pipeline) turn(ctx context.Context) (wait time.Duration, err error) {
 // tick is called when every message in the commits up to synced has been handled.
 func (p *pipeline) tick(now core.Stamp, synced core.Ticket) (wait time.Duration) {
 	store := p.bridge.store
-	if p.mark != 0 && p.markTicket <= synced {
+	if p.marked && p.markTicket <= synced {
 		p.advance(p.mark)
-		p.mark = 0
+		p.marked = false
 	}
-	if p.mark == 0 {
+	if !p.marked {
 		if wait = p.nextTick(now.Wall); wait > 0 {
 			return wait
 		}
 		// A commit with nothing in it is not written.
-		p.mark, p.markTicket = now.Wall, store.Apply(&core.Change{Urgent: true})
+		p.marked, p.mark, p.markTicket = true, now.Wall, store.Apply(&core.Change{Urgent: true})
 	}
 	store.Notify(p.markTicket, p.wake)
 	return core.Forever
@@ -178,24 +178,29 @@ func (p *pipeline) process(ctx context.Context, entries []core.Entry) {
 		// In a backlog, ticks keep the messages' time, so that it comes out as it would have live.
 		p.advance(m.Time - 1)
 		before := o.count
-		if p.handle(m, from) != nil {
+		if err := p.handle(m, from); p.suggestsBreakage(err) {
 			p.failures++
-		} else if p.failures = 0; o.count == before {
+		} else if p.failures = 0; err == nil && o.count == before {
 			p.bridge.filtered.Add(1)
 		}
 		o.settle(e)
 	}
 }
 
+// suggestsBreakage judges the last message's failure. One for want of room must not lead to
+// holding, since that stops the ticks, and only they can make room.
+func (p *pipeline) suggestsBreakage(err error) bool { return err != nil && !p.crowded }
+
 // examine starts, goes on or ends holding by how a message has fared when it was tried.
 func (p *pipeline) examine(seq core.Seq, err error) {
+	broken := p.suggestsBreakage(err)
 	switch {
-	case err == nil:
+	case !broken:
 		p.worksFor = seq
 		p.problem.Store(nil)
 	case !p.holding:
 		p.problem.Store(new("a plugin fails on every message: " + err.Error()))
 		p.logger.Error("a plugin fails on every message; holding the backlog until it handles one", "error", err)
 	}
-	p.holding, p.probe = err != nil, seq+1
+	p.holding, p.probe = broken, seq+1
 }

@@ -190,3 +190,31 @@ func TestReceivedMessagesThatWaitOutliveTheirSteps(t *testing.T) {
 		g.local("app").Take(payloads[32:]...)
 	})
 }
+
+func TestFullStateWaitsForATickAndDoesNotHoldTheBacklog(t *testing.T) {
+	run(t, setup{steps: steps(joining{})}, func(g *gateway) {
+		link, large := g.accept(), strings.Repeat("x", 920)
+		g.readings(large)
+		g.readings(numbered("no room", 50)...)
+		link.ExpectQuiet(50 * time.Second)
+		link.Take("<" + large + ">")
+		g.readings("a")
+		link.ExpectQuiet(55 * time.Second)
+		link.Take("<a>")
+		g.wantCounts(bridge.Status{Forwarded: 2, Filtered: 2, SetAside: 50})
+	})
+}
+
+// That is what a board with no clock shows when it starts.
+func TestTicksAtTheFirstMomentOf1970(t *testing.T) {
+	run(t, setup{unreachable: true}, func(g *gateway) {
+		g.readings("a")
+		g.broker.ClockStep.Store(-int64(g.broker.Core.Store().Clock().Stamp().Wall) * int64(time.Millisecond))
+		g.restart(setup{steps: steps(joining{})})
+		link := g.accept()
+		link.Take("<a>")
+		g.readings("b")
+		link.ExpectQuiet(50 * time.Second)
+		link.Take("<b>")
+	})
+}

@@ -20,6 +20,7 @@ var checkers = map[string]checker{
 	"order":        checkOrder,
 	"garbling":     checkGarbling,
 	"leaked space": checkSpace,
+	"totals":       checkTotals,
 	"progress":     checkProgress,
 }
 
@@ -195,7 +196,7 @@ func checkSpace(h *history, report reporter) {
 			// The store's identity, its counters, and epochs, which are weeded at the next start.
 			"A": 1, "B": 1, "E": left.starts,
 			// The bridge's feed, and at the hub each gateway's.
-			"Pf": 1 + left.senders*count(left.site == hubName),
+			"Pf": 1 + left.senders*count(left.site == hubName), "Pb": left.notes,
 			// Each sender's marks, and a page for each of its starts and each 4,096 of its sequence numbers.
 			"Pl": left.senders, "Po": left.senderStarts + left.senders*(1+len(h.messages)/4096),
 		}

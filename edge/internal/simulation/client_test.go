@@ -23,6 +23,8 @@ type client struct {
 	window int
 	// pace is the chance in a hundred that it publishes on a turn.
 	pace int
+	// meters is set if some of that is readings for the aggregate plugin.
+	meters bool
 	// agenda is what it has yet to publish.
 	agenda []draft
 	outbox outbox
@@ -51,7 +53,7 @@ func (c *client) step() {
 	w := c.world
 	if c.link == nil {
 		hoards := w.hoarding && w.stormy && c.inbox.republished != nil && c.inbox.subscribed
-		if !hoards && !time.Now().Before(c.awayUntil) {
+		if !hoards && !c.hides() && !time.Now().Before(c.awayUntil) {
 			c.connect()
 		}
 		return
@@ -60,11 +62,16 @@ func (c *client) step() {
 		c.disconnect()
 		return
 	}
+	if c.hides() {
+		c.leave(0)
+	}
 	if !c.greeted || c.leaving {
 		return
 	}
 	if w.stormy && len(c.agenda) == 0 && w.chance(c.pace) {
-		c.agenda = w.burst(c)
+		if c.agenda = w.burst(c); c.meters {
+			w.mixInReadings(c, c.agenda)
+		}
 	}
 	for len(c.agenda) > 0 && len(c.outbox.flights) < c.window && len(c.out)+c.link.unread() < 4*socketBytes {
 		c.outbox.send(&c.peer, w.compose(&c.peer, c.agenda[0]))

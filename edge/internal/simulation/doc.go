@@ -15,7 +15,8 @@
 //
 //	go test ./edge/internal/simulation -run TestPowerCuts/link -seed 17 -cuts 1 -count 20 -failfast
 //
-// `make soak` runs 10,000 cuts, half in each mode.
+// `make soak` runs 10,000 cuts, half in each mode. It then runs 1,000 more in each direction of the link with the
+// stock aggregate plugin, whose totals must be exact.
 //
 // The disk takes no virtual time. Virtual time stands still while any goroutine waits for a mutex, and Pebble
 // holds mutexes across some syncs, so a sync that slept could sleep for ever. A sync yields the processor

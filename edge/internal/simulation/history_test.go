@@ -17,6 +17,8 @@ type history struct {
 	now           moment
 	messages      []*message // by id
 	subscriptions []*subscription
+	// summaries are those that the accountant got.
+	summaries []summary
 	// endedSessions are the resumptions that found no session.
 	endedSessions []resumption
 	// leapt is the last start at which a step of the clock could not be told from a year without power.
@@ -40,6 +42,8 @@ type leftovers struct {
 	starts int
 	// senders are the brokers that it has a Sluice link with.
 	senders, senderStarts int
+	// notes are the records that its bridge keeps for good: that a plugin has emitted, and that one runs on what is received.
+	notes int
 }
 
 func (h *history) tick() moment {

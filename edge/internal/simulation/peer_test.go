@@ -112,6 +112,12 @@ func (p *peer) record(s *subscription, publish *packet.Publish) {
 	if w.progressed(); len(publish.Payload) == 0 && isStateTopic(string(publish.Topic)) {
 		return
 	}
+	if summary, ok := parseSummary(publish); ok {
+		if w.trace("%s gets %s", p.name, publish.Payload); p == &w.accountant.peer {
+			w.history.summaries = append(w.history.summaries, summary)
+		}
+		return
+	}
 	d := delivery{
 		at: w.history.tick(), id: claimedID(publish.Payload), topic: string(publish.Topic), checksum: checksum(publish.Payload),
 		label: labelOf(publish.Properties), labelled: p.version == packet.V5, qos: publish.QoS, replayed: publish.Retain,

@@ -108,6 +108,10 @@ func TestEachCheckerCatchesItsOwnBreachAndNoOther(t *testing.T) {
 		{"a changed payload", "garbling", func(p parts) { p.reader.deliveries[0].checksum++ }},
 		{"a message that the plugin should have stopped", "garbling", func(p parts) { p.reader.onlyStuffy = true }},
 		{"a segment left behind", "leaked space", func(p parts) { p.leftovers[0].keys["S"] = 1 }},
+		{"a summary of readings that nobody sent", "totals", func(p parts) { p.summaries = []summary{{"site/a/0/sum", total{1, 7}}} }},
+		{"a reading in no summary", "totals", func(p parts) {
+			p.messages = append(p.messages, &message{id: len(p.messages), topic: "cmd/a/0/sum", acknowledged: p.tick()})
+		}},
 		{"a stall", "progress", func(p parts) { p.stalls = []string{"stuck"} }},
 	} {
 		h, reader, auditor := soundHistory()

@@ -44,6 +44,7 @@ type scenario struct {
 	// mirrorsState forwards the retained topics too.
 	mirrorsState bool
 	copyUse      copyUse
+	summing      summing
 }
 
 func (w *world) chance(percent int) bool { return w.random.IntN(100) < percent }

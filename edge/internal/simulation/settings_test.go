@@ -61,6 +61,9 @@ func (s *scenario) gatewaySettings(name siteName, line func(format string, args 
 	if s.lingers {
 		line("linger = '300ms'")
 	}
+	if s.summing != "" {
+		line("%s", s.summingSettings())
+	}
 	if s.plugin {
 		line("plugins = ['stuffy']\n[[plugin]]\nname = 'stuffy'\nstock = 'threshold'\nconfig = { field = 'co2', above = %d }", threshold)
 	}
@@ -76,7 +79,7 @@ func (s *scenario) isSmall(name siteName) bool {
 // destination returns the site that a message is to be carried to, if any.
 func (s *scenario) destination(from siteName, topic string) siteName {
 	switch levels := strings.Split(topic, "/"); {
-	case s.mode != linkMode:
+	case s.mode != linkMode || isReading(topic):
 		return ""
 	case from == hubName && levels[0] == "cmd":
 		return siteName(levels[1])

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"path"
 	"runtime/debug"
 	"runtime/pprof"
 	"slices"
@@ -32,7 +33,7 @@ func simulate(t *testing.T, mode mode, seed uint64, adjust func(*scenario), insp
 	// A goroutine that spins or waits for a mutex stops virtual time, so only real time can tell.
 	watchdog := time.AfterFunc(3*time.Minute, func() {
 		debug.SetTraceback("all")
-		panic(fmt.Sprintf("seed %d is stuck in a loop or on a mutex; %s", seed, howToRepeat(mode, seed)))
+		panic(fmt.Sprintf("seed %d is stuck in a loop or on a mutex; %s", seed, howToRepeat(t, seed)))
 	})
 	defer watchdog.Stop()
 	// With this, a panic in one of the broker's goroutines names the seed in its traceback.
@@ -49,8 +50,9 @@ func simulate(t *testing.T, mode mode, seed uint64, adjust func(*scenario), insp
 	})
 }
 
-func howToRepeat(mode mode, seed uint64) string {
-	return fmt.Sprintf("to try it again: go test ./edge/internal/simulation -run TestPowerCuts/%s -seed %d -cuts 1 -count 20 -failfast", mode, seed)
+func howToRepeat(t *testing.T, seed uint64) string {
+	test, _, _ := strings.Cut(t.Name(), "/seed=")
+	return fmt.Sprintf("to try it again: go test ./edge/internal/simulation -run %s -seed %d -cuts 1 -count 20 -failfast", test, seed)
 }
 
 func describe(breaches map[string][]string) string {
@@ -65,23 +67,23 @@ func describe(breaches map[string][]string) string {
 
 func TestPowerCuts(t *testing.T) {
 	for _, mode := range []mode{mqttMode, linkMode} {
-		t.Run(string(mode), func(t *testing.T) { runSeeds(t, mode) })
+		t.Run(string(mode), func(t *testing.T) { runSeeds(t, mode, 2, func(*scenario) {}) })
 	}
 }
 
-func runSeeds(t *testing.T, mode mode) {
-	var total tally
+// runSeeds makes one in so many of the cuts that were asked for.
+func runSeeds(t *testing.T, mode mode, oneIn int, adjust func(*scenario)) (total tally) {
 	seed, failures := *firstSeed, 0
-	for ; 2*total.cuts < *leastCuts && failures < 10; seed++ {
+	for ; oneIn*total.cuts < *leastCuts && failures < 10; seed++ {
 		passed := t.Run(fmt.Sprintf("seed=%d", seed), func(t *testing.T) {
-			simulate(t, mode, seed, func(*scenario) {}, func(t *testing.T, w *world) {
+			simulate(t, mode, seed, adjust, func(t *testing.T, w *world) {
 				total.add(w.tally)
 				if breaches := judge(w.history); len(breaches) > 0 {
 					file, err := w.journal.save(seed)
 					if err != nil {
 						t.Error(err)
 					}
-					t.Errorf("seed %d, %+v\n%severy event is in %s\n%s", seed, w.scenario, describe(breaches), file, howToRepeat(mode, seed))
+					t.Errorf("seed %d, %+v\n%severy event is in %s\n%s", seed, w.scenario, describe(breaches), file, howToRepeat(t, seed))
 				}
 			})
 		})
@@ -89,8 +91,9 @@ func runSeeds(t *testing.T, mode mode) {
 			failures++
 		}
 	}
-	fmt.Printf("%s, seeds %d to %d: %s; %d runs failed\n", mode, *firstSeed, seed-1, total.describe(mode), failures)
+	fmt.Printf("%s, seeds %d to %d: %s; %d runs failed\n", path.Base(t.Name()), *firstSeed, seed-1, total.describe(mode), failures)
 	if total.acknowledged == 0 || total.deliveries == 0 || mode == linkMode && total.up == 0 {
 		t.Error("the workload did nothing")
 	}
+	return total
 }

@@ -9,6 +9,8 @@ type tally struct {
 	diskErrors, storesFilled                int
 	// The rest is of the Sluice link. up and down are the deliveries of what has crossed it.
 	cutsAtHub, mishaps, restores, clones, up, down int
+	// These are what the aggregate plugin has counted, and in how many messages.
+	readings, summaries int
 }
 
 func count(it bool) int {
@@ -33,6 +35,8 @@ func (t *tally) add(more tally) {
 	t.clones += more.clones
 	t.up += more.up
 	t.down += more.down
+	t.readings += more.readings
+	t.summaries += more.summaries
 }
 
 func (t *tally) describe(mode mode) string {
@@ -42,6 +46,9 @@ func (t *tally) describe(mode mode) string {
 	if mode == linkMode {
 		text += fmt.Sprintf(" (%d up the link, %d down); %d of the cuts at the hub, %d link faults, %d restores, %d clones",
 			t.up, t.down, t.cutsAtHub, t.mishaps, t.restores, t.clones)
+	}
+	if t.summaries > 0 {
+		text += fmt.Sprintf("; %d readings in %d summaries", t.readings, t.summaries)
 	}
 	return text
 }

@@ -31,6 +31,7 @@ type world struct {
 	snapshot     *snapshot
 	upstream     *upstream
 	clients      []*client
+	accountant   *client
 	actors       []interface{ step() }
 
 	// stormy is set while there are faults and new messages.
@@ -73,6 +74,9 @@ func (w *world) weigh() error {
 			return err
 		}
 		left := leftovers{site: s.name, keys: keys, starts: len(s.processes)}
+		if s == w.gateway {
+			left.notes = count(w.summing != "") + count(w.summing == sumsReceived)
+		}
 		if s.name == cloneName {
 			left.starts += len(w.gateway.processes)
 		}
@@ -141,6 +145,9 @@ func (w *world) finish() {
 		if m.acknowledged != 0 {
 			w.tally.acknowledged++
 		}
+	}
+	for _, s := range w.history.summaries {
+		w.tally.summaries, w.tally.readings = w.tally.summaries+1, w.tally.readings+int(s.Count)
 	}
 	for _, s := range w.history.subscriptions {
 		w.tally.deliveries += len(s.deliveries)

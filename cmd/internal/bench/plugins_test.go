@@ -48,7 +48,7 @@ func (s *broker) hangUp() { must(s.b, s.cmd.Process.Signal(syscall.SIGHUP)) }
 
 // Nothing is filtered out. The first four are each called for every reading, and the last converts them all, in batches.
 func BenchmarkTenMillionThroughFiveStockPlugins(b *testing.B) {
-	const million, total, batch = 1_000_000, 10_000_000, 50
+	const million, total, batch = 1_000_000, 10_000_000, 20
 	g := startPiped(b,
 		stock("threshold", "field = 'co2', above = 0"),
 		stock("deadband", "field = 'ts', delta = 1"),

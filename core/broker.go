@@ -65,6 +65,7 @@ type Broker struct {
 	groups        map[ReaderID]*group
 	feeds         map[ReaderID]*Feed
 	readerWatches map[ReaderID]*watch
+	leastDropping int64 // the least that any policy's largest returns
 	topicWatches  []*watch
 	whole         *watch
 

@@ -27,7 +27,7 @@ func (f *Feed) Deliver(entries []Entry, w Waker) (taken int) {
 	var withheld []Message
 	var along Change
 	for taken < len(messages) {
-		run := messages[taken : taken+runLength(messages[taken:])]
+		run := messages[taken : taken+b.runLength(messages[taken:])]
 		along.Releases = along.Releases[:0]
 		for i := range run {
 			along.Releases = append(along.Releases, Release{Reader: f.Approved, Seq: entries[taken+i].Seq})

@@ -19,7 +19,9 @@ const (
 	DropTooOld   DropReason = "past the age limit"
 	DropEnded    DropReason = "session ended"
 	DropDamaged  DropReason = "damaged on disk"
-	DropNoRoom   DropReason = "no room to store QoS 0"
+	// DropOverQuota is of a message that is larger than all of a backlog whose policy is to drop.
+	DropOverQuota DropReason = "larger than the backlog's limit"
+	DropNoRoom    DropReason = "no room to store QoS 0"
 )
 
 // DropKey is one line of the drop counts.

@@ -129,6 +129,14 @@ func feedOwner(name string) string {
 	return "bridge " + name
 }
 
+// Blocks reports whether producers have to wait for the backlog that starts at Inbox or at Received.
+func (f *Feed) Blocks(reader ReaderID) bool {
+	f.broker.routing.RLock()
+	defer f.broker.routing.RUnlock()
+	w := f.broker.readerWatches[reader]
+	return w != nil && w.meter.Over()
+}
+
 // CountDrop records that n of the feed's messages were dropped.
 func (f *Feed) CountDrop(reason DropReason, n int) { f.broker.CountDrop(feedOwner(f.name), reason, n) }
 

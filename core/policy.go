@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -56,7 +57,13 @@ func (b *Broker) watch(policy *Policy, limit Limit, owner string) *watch {
 }
 
 func (b *Broker) startPolicies() {
-	b.whole = &watch{Policy: &b.options.Store}
+	b.whole, b.leastDropping = &watch{Policy: &b.options.Store}, math.MaxInt64
+	for i := range b.options.Quotas {
+		b.leastDropping = min(b.leastDropping, b.options.Quotas[i].largest())
+	}
+	for i := range b.options.Feeds {
+		b.leastDropping = min(b.leastDropping, b.options.Feeds[i].largest())
+	}
 	if policy := b.whole.Policy; policy.WhenFull == DropOldestFirst || policy.MaxAge > 0 {
 		b.watch(policy, Limit{}, "")
 	}
@@ -65,6 +72,33 @@ func (b *Broker) startPolicies() {
 			b.topicWatches = append(b.topicWatches, b.watch(&q.Policy, Limit{Filter: q.Topic}, ""))
 		}
 	}
+}
+
+// largest returns the size above which a message would push out all that a policy holds, and then itself.
+func (p *Policy) largest() int64 {
+	const recordOverhead = 32
+	if p.WhenFull != DropOldestFirst || p.MaxBytes == 0 {
+		return math.MaxInt64
+	}
+	return p.MaxBytes - recordOverhead
+}
+
+// outsized reports whether a message may be too large for some policy that drops.
+func (b *Broker) outsized(m *Message) bool { return int64(m.Size()) > b.leastDropping }
+
+// dropOutsized reports, and counts, a message that is too large for a reader's or its topic's policy to keep.
+func (b *Broker) dropOutsized(m *Message, reader ReaderID) bool {
+	exceeds := func(w *watch) bool {
+		return w != nil && int64(m.Size()) > w.largest() && (w.filter == "" || topic.Matches(w.filter, m.Topic))
+	}
+	if w := b.readerWatches[reader]; exceeds(w) {
+		b.CountDrop(w.owner, DropOverQuota, 1)
+	} else if i := slices.IndexFunc(b.topicWatches, exceeds); i >= 0 {
+		b.CountDrop("quota "+b.topicWatches[i].filter, DropOverQuota, 1)
+	} else {
+		return false
+	}
+	return true
 }
 
 // quotaOf returns the first quota that names a subscriber, or nil.

@@ -68,7 +68,7 @@ func (b *Broker) publishOn(from ReaderID, messages []Message, t terms, along *Ch
 	b.routing.RLock()
 	defer b.routing.RUnlock()
 	for rest := messages; len(rest) > 0; along = nil {
-		run := rest[:runLength(rest)]
+		run := rest[:b.runLength(rest)]
 		if !b.publishRun(p, from, run, along) {
 			break
 		}
@@ -87,7 +87,7 @@ func (b *Broker) offer(from ReaderID, messages []Message) {
 	b.routing.RLock()
 	defer b.routing.RUnlock()
 	for len(messages) > 0 {
-		run := messages[:runLength(messages)]
+		run := messages[:b.runLength(messages)]
 		b.sortOut(p, from, run)
 		p.makeOffers(run)
 		messages, p.readers = messages[len(run):], p.readers[:0]
@@ -101,11 +101,14 @@ func (p *publication) forgetOffers() {
 	clear(p.offers)
 }
 
-// runLength returns how many leading messages go the same way. A retained message goes alone.
-func runLength(messages []Message) int {
+// runLength returns how many leading messages go the same way. A retained or an outsized message goes alone.
+func (b *Broker) runLength(messages []Message) int {
 	first, n := &messages[0], 1
-	for ; n < len(messages) && !first.Retain; n++ {
-		if m := &messages[n]; m.QoS != first.QoS || m.Retain || string(m.Topic) != string(first.Topic) {
+	if first.Retain || b.outsized(first) {
+		return 1
+	}
+	for ; n < len(messages); n++ {
+		if m := &messages[n]; m.QoS != first.QoS || m.Retain || string(m.Topic) != string(first.Topic) || b.outsized(m) {
 			break
 		}
 	}
@@ -116,6 +119,9 @@ func (b *Broker) publishRun(p *publication, from ReaderID, run []Message, along 
 	m, firstReader := &run[0], len(p.readers)
 	durable, absent := b.sortOut(p, from, run)
 	readers, retain, admitted := b.admitRun(p, run, p.readers[firstReader:], durable)
+	if admitted && b.outsized(m) {
+		readers = slices.DeleteFunc(readers, func(id ReaderID) bool { return b.dropOutsized(m, id) })
+	}
 	if p.readers = p.readers[:firstReader+len(readers)]; !admitted {
 		return false
 	}

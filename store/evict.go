@@ -15,8 +15,9 @@ const mostEvicted = 16
 
 // choice picks the oldest messages within a limit until the rest fit it.
 type choice struct {
-	excess int64
-	cutoff core.Millis // older messages go; zero for none
+	// The last slack bytes of excess are optional.
+	excess, slack int64
+	cutoff        core.Millis // older messages go; zero for none
 	// survivor is the time of the first message that stays, once one is found.
 	survivor core.Millis
 	picked   bool
@@ -27,7 +28,7 @@ func (ch *choice) reason(record []byte) core.DropReason {
 	reason := core.DropOldest
 	if pack.Time(record) < ch.cutoff {
 		reason = core.DropTooOld
-	} else if ch.excess <= 0 {
+	} else if ch.excess <= 0 || ch.excess <= ch.slack && recordSize(record) > ch.slack {
 		ch.survivor = max(pack.Time(record), 1)
 		return ""
 	}
@@ -42,7 +43,7 @@ func (l *Log) enforceLimits(c *commit) error {
 	}
 	now := l.clock.Now()
 	for _, m := range l.limits.meters {
-		ch, aging := &choice{excess: m.excess()}, m.MaxAge > 0 && now >= m.ageDue
+		ch, aging := &choice{excess: m.excess(), slack: m.MaxBytes / 8}, m.MaxAge > 0 && now >= m.ageDue
 		if aging {
 			ch.cutoff = now.Add(-m.MaxAge)
 		}

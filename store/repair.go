@@ -42,6 +42,7 @@ type repairer struct {
 	w        writer
 	err      error
 	segments set // those that exist
+	orphans  set // those whose holders were lost
 	bodies   set // those that something refers to
 	lost     int64
 }
@@ -63,7 +64,7 @@ func (l *Log) repair() error {
 	if err := l.write(&r.w.batch, true); err != nil {
 		return err
 	}
-	l.logger.Warn("checked and repaired the store", "messages_lost", r.lost)
+	l.logger.Warn("checked and repaired the store; messages of which no trace is left are lost uncounted", "messages_lost_at_least", r.lost)
 	return l.recountAll()
 }
 
@@ -125,6 +126,7 @@ func (r *repairer) checkSegments() {
 		r.segments.add(one(number))
 		h := cmp.Or(r.holders(number), &holders{packed: int64(len(packed))})
 		if h.messages != uint64(len(s.Entries)) && r.err == nil {
+			r.orphans.add(one(number))
 			h.describe(s.records(), r.log.tail.filtered)
 			r.w.setHolders(number, h)
 		}
@@ -176,6 +178,9 @@ func (r *repairer) checkHolders() {
 			}
 		}
 		if len(h.readers) == 0 {
+			if had == 0 && r.orphans.has(number) {
+				r.lost += int64(h.messages)
+			}
 			r.w.deleteSegment(number, h)
 			return
 		}

@@ -45,6 +45,7 @@ type setup struct {
 	change      func(*bridge.Options)
 	mqtt        func(*uplink.Options)
 	exclude     []string
+	policy      core.Policy
 	// dial replaces the upstream that the test plays.
 	dial dialler
 }
@@ -62,7 +63,7 @@ type gateway struct {
 func newGateway(t *testing.T, s setup) *gateway {
 	g := &gateway{T: t, pipes: mqtttest.NewPipes(), dialled: make(chan time.Time, 1000)}
 	g.broker = mqtttest.NewBroker(t, mqtttest.Settings{Quota: quota, Feeds: []core.FeedSpec{
-		{Name: "up", Filters: []string{"site/#", "spBv1.0/#"}, Exclude: s.exclude},
+		{Name: "up", Filters: []string{"site/#", "spBv1.0/#"}, Exclude: s.exclude, Policy: s.policy},
 		{Name: "beside", Filters: []string{"site/shared", "other/#"}},
 	}})
 	g.upstream = mqtttest.NewUpstream(t, g.pipes)

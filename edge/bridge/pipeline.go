@@ -124,8 +124,15 @@ func (p *pipeline) turn(ctx context.Context) (wait time.Duration, err error) {
 	p.outputs.toWall = now.Wall - now.Steady
 	n, err := p.inbox.cursor.Read(from, p.entries[:])
 	switch {
-	case errors.Is(err, core.ErrNotYet) || err == nil && n == 0 && (p.holding || !opened):
+	case errors.Is(err, core.ErrNotYet) || err == nil && n == 0 && !opened:
 		return core.Forever, nil
+	case err == nil && n == 0 && p.holding:
+		// No message that might work can come while what is held keeps producers waiting.
+		if p.bridge.feed.Blocks(p.inbox.reader) {
+			p.holding, p.worksFor = false, p.probe-1
+			return 0, nil
+		}
+		return time.Second, nil
 	case err != nil:
 		return 0, err
 	case n > 0:

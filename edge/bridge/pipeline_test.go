@@ -83,6 +83,17 @@ func TestStageThatAlwaysFailsHoldsTheBacklog(t *testing.T) {
 	}))
 }
 
+func TestHoldingNeverKeepsProducersWaiting(t *testing.T) {
+	run(t, setup{steps: filtered.steps, policy: core.Policy{MaxBytes: 1 << 10}}, func(g *gateway) {
+		link := g.accept()
+		for _, payload := range append(numbered("bad", 200), "good") {
+			g.readings(payload)
+		}
+		link.Take("good")
+		g.wantCounts(bridge.Status{Forwarded: 1, SetAside: 200})
+	})
+}
+
 func TestOrderHoldsWhenStagesComeAndGo(t *testing.T) {
 	for name, last := range map[string]setup{"added": filtered, "removed": {}} {
 		t.Run(name, func(t *testing.T) {

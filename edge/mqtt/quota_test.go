@@ -118,6 +118,27 @@ func TestDropOldestKeepsTheNewestAndCountsTheRest(t *testing.T) {
 	})
 }
 
+func TestMessageLargerThanADroppingBacklogGoesAlone(t *testing.T) {
+	limited(t, packet.V5, core.Policy{MaxBytes: backlog, WhenFull: core.DropOldestFirst}, func(s *site) {
+		s.publish(message("t", "before", 1), message("t", strings.Repeat("x", backlog+1), 1), message("t", "after", 1))
+		time.Sleep(time.Second)
+		s.connect("sub", durable).Take("before", "after")
+		equal(s, "kinds of drop", len(s.drops()), 1)
+		for key, n := range s.drops() {
+			equal(s, "the drop", fmt.Sprint(n, " ", key.Reason), fmt.Sprint("1 ", core.DropOverQuota))
+		}
+	})
+}
+
+func TestMessageThatNearlyFillsADroppingBacklogStays(t *testing.T) {
+	large := strings.Repeat("x", backlog-100)
+	limited(t, packet.V5, core.Policy{MaxBytes: backlog, WhenFull: core.DropOldestFirst}, func(s *site) {
+		s.publish(message("t", strings.Repeat("y", 1000), 1), message("t", large, 1))
+		time.Sleep(time.Second)
+		s.connect("sub", durable).Take(large)
+	})
+}
+
 func TestDropOldestKeepsAFullDiskFlowing(t *testing.T) {
 	messages, payloads := series("t", 1, 1500, 8<<10)
 	settings := mqtttest.Settings{Quota: quota, Limits: core.Options{Store: core.Policy{WhenFull: core.DropOldestFirst}}}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"slices"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -52,6 +54,11 @@ func OpenReader(files vfs.FS, dataDir string) (*Reader, error) {
 		return nil, errors.Join(err, r.lock.Close())
 	}
 	r.Faults = s.faults
+	// Pebble would search a bad block for a flipped bit, which takes minutes, and then refuse it all the same.
+	if i := slices.IndexFunc(r.Faults, func(fault Fault) bool { return strings.HasSuffix(fault.File, ".sst") }); i >= 0 {
+		r.err = errors.New(r.Faults[i].String())
+		return r, nil
+	}
 	o := options(slog.New(slog.DiscardHandler))
 	o.FS, o.ReadOnly, o.DisableConsistencyCheck = r.fuse, true, true
 	o.EventListener = &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}}

@@ -102,8 +102,11 @@ int32_t sluice_handle(size_t payload_size) {
     __builtin_memcpy(batch.json + batch.size, output, output_size);
     batch.size += output_size;
 
-    if (batch.readings >= most_readings) return send(topic), SLUICE_DROP;
-    return sluice_state_set(topic->text, topic->size, &batch, EMPTY_BATCH + batch.size) == SLUICE_READY ? SLUICE_DROP : SLUICE_ERROR;
+    /* One that the state has no room for goes early. */
+    if (batch.readings >= most_readings || sluice_state_set(topic->text, topic->size, &batch, EMPTY_BATCH + batch.size) != SLUICE_READY) {
+        send(topic);
+    }
+    return SLUICE_DROP;
 }
 
 static size_t send_if_old(const struct topic *topic, int64_t now) {

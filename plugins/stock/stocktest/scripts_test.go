@@ -162,8 +162,34 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 	}
 }
 
+func TestBatchGoesEarlyWhenTheStateIsFull(t *testing.T) {
+	const messages = 20_000
+	r, readings := start(t, "batch", plainSettings["batch"]), 0
+	if _, err := r.handle(message(0, strings.Repeat("t", 1025), `{"v":1}`)); !strings.Contains(fmt.Sprint(err), "longer than 1024") {
+		t.Errorf("a long topic gave %v", err)
+	}
+	count := func(batches []core.Message) {
+		for _, m := range batches {
+			readings += strings.Count(string(m.Payload), `"payload"`)
+		}
+	}
+	for i := range messages {
+		out, err := r.handle(message(0, fmt.Sprint(i%5000), `{"v":1}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		count(out)
+	}
+	for now := range core.Millis(3) {
+		count(r.tick(1000 + now))
+	}
+	if readings != messages {
+		t.Errorf("%d of %d readings came out", readings, messages)
+	}
+}
+
 func TestAFullStateIsAnErrorUntilTicksEmptyIt(t *testing.T) {
-	for name, summarises := range map[string]bool{"aggregate": true, "batch": true, "deadband": false, "downsample": false} {
+	for name, summarises := range map[string]bool{"aggregate": true, "deadband": false, "downsample": false} {
 		r, topics := start(t, name, plainSettings[name]), 0
 		if r.Interval() != 100*time.Millisecond {
 			t.Errorf("%s ticks every %s", name, r.Interval())

@@ -3,8 +3,10 @@ package store_test
 import (
 	"bytes"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -149,6 +151,28 @@ func TestDamageCostsOnlyTheDamagedPartAndIsCounted(t *testing.T) {
 				t.Errorf("lost %d messages and counted %d", lost, counted.Load())
 			}
 		})
+	}
+}
+
+func TestSegmentsThatLoseAllTheirReadersAreCounted(t *testing.T) {
+	r, kv := memoryRig(t)
+	s := newSite(r)
+	s.add(18)
+	r.close()
+	keys, _ := content(r, kv)
+	for _, key := range keys {
+		if key[0] == 'K' || key[0] == 'M' {
+			r.overwrite(kv, key, nil)
+		}
+	}
+	r.overwrite(kv, []byte(store.DamageKey), []byte{1})
+	var log bytes.Buffer
+	r.options.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	r.must(r.open())
+	lost := len(s.payloads) - s.drain(s.all)
+	r.close()
+	if want := fmt.Sprintf("messages_lost_at_least=%d\n", lost); lost == 0 || !strings.Contains(log.String(), want) {
+		t.Errorf("want %q in the log:\n%s", want, &log)
 	}
 }
 

@@ -35,7 +35,7 @@ func parseSize(text string) (int64, error) {
 	}
 	unit, ok := sizeUnits[match[2]]
 	if !ok {
-		return 0, errors.New("needs a unit; end it with B, KiB, MiB, GiB or TiB (or kB, MB, GB or TB for powers of 1000)")
+		return 0, errors.New("needs a unit of bytes; end it with B, KiB, MiB, GiB or TiB (or kB, MB, GB or TB for powers of 1000)")
 	}
 	number, err := strconv.ParseFloat(match[1], 64)
 	if err != nil || number*float64(unit) > float64(maxSize) {

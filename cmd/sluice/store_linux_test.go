@@ -115,9 +115,14 @@ func TestADiskFilledFromOutsideLosesNothingAndResumes(t *testing.T) {
 
 	// On a disk with not a byte left, the ballast is enough to start and to drain, and that makes room.
 	g.dial(rig.Clean("device")).Publish("bulk", "end", 1)
-	g.Kill()
-	disk.fill()
-	g.start()
+	// A start that finds leftover files to delete has no need of the ballast, so this may take more than one.
+	for range 10 {
+		g.Kill()
+		disk.fill()
+		if g.start(); strings.Contains(g.Output(), "the ballast has been released") {
+			break
+		}
+	}
 	logger := g.resume("logger")
 	if got := receiveBulk(t, logger); got != backlog+waiting {
 		t.Fatalf("got %d messages of %d", got, backlog+waiting)

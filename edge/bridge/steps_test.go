@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sluicemq/sluice/core"
@@ -99,6 +100,7 @@ func TestStepIsShownOnlyItsTopics(t *testing.T) {
 func TestStateOutlivesRestartsAndReloadsButNotFailures(t *testing.T) {
 	s := setup{steps: steps(joining{}), unreachable: true}
 	run(t, s, func(g *gateway) {
+		synctest.Wait() // for the tick at the start
 		g.readings("a", "late")
 		g.status()
 		g.restart(setup{steps: s.steps})

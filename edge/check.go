@@ -18,7 +18,7 @@ func Check(cfg config.Config, options Options) error {
 	}
 	for i := range cfg.Plugins {
 		use := &pluginUse{spec: cfg.Plugins[i]}
-		_, err := (&pluginSet{options: &options}).loadChanged(use, &pluginUse{})
+		_, err := use.loadChanged(&pluginUse{}, &options)
 		if err == nil {
 			err = use.plugin.Close()
 		}

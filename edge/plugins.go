@@ -60,13 +60,13 @@ func (s *pluginSet) load(cfg *config.Config, options *Options) (err error) {
 	s.cfg, s.options = *cfg, options
 	s.uses, err = pluginUses(cfg)
 	for i := 0; i < len(s.uses) && err == nil; i++ {
-		_, err = s.loadChanged(s.uses[i], &pluginUse{})
+		_, err = s.uses[i].loadChanged(&pluginUse{}, options)
 	}
 	return err
 }
 
 // loadChanged loads a plugin, unless its module and its settings are those of one that is running.
-func (s *pluginSet) loadChanged(u, running *pluginUse) (loaded bool, err error) {
+func (u *pluginUse) loadChanged(running *pluginUse, options *Options) (loaded bool, err error) {
 	spec := &u.spec
 	wasm, err := pluginModule(spec)
 	if err != nil {
@@ -76,9 +76,9 @@ func (s *pluginSet) loadChanged(u, running *pluginUse) (loaded bool, err error) 
 	if u.module == running.module && reflect.DeepEqual(spec, &running.spec) {
 		return false, nil
 	}
-	load := plugins.Spec{Name: spec.Name, WASM: wasm, Config: spec.Config, MemoryLimit: spec.Memory, Logger: s.options.Logger}
+	load := plugins.Spec{Name: spec.Name, WASM: wasm, Config: spec.Config, MemoryLimit: spec.Memory, Logger: options.Logger}
 	if spec.Stock == "" {
-		load.Compiler, load.FootprintLimit = s.options.Compiler, spec.Code
+		load.Compiler, load.FootprintLimit = options.Compiler, spec.Code
 	}
 	if u.plugin, err = plugins.Load(load); errors.Is(err, plugins.ErrFootprint) {
 		return false, fmt.Errorf("%s: %w: raise code under [[plugin]]", spec.Where, err)
@@ -144,7 +144,7 @@ func (b *Broker) ReloadPlugins(cfg config.Config) error {
 	replaced := 0
 	for i, u := range uses {
 		old := s.uses[i]
-		loaded, failure := s.loadChanged(u, old)
+		loaded, failure := u.loadChanged(old, s.options)
 		if err = errors.Join(err, failure); loaded {
 			u.bridge, s.uses[i], replaced = old.bridge, u, replaced+1
 			b.bridges[u.bridge].Reload(u.direction, u.step())

@@ -35,7 +35,6 @@ type StepStatus struct {
 
 type step struct {
 	Step
-	name      string // as Step.Name, and safe to read during a reload
 	call      stage.Call
 	keyPrefix string
 	due       core.Millis // of the next tick, on the wall clock
@@ -71,7 +70,7 @@ func (c *chain) start(name []byte) int {
 	if len(name) == 0 {
 		return len(c.steps)
 	}
-	return max(0, slices.IndexFunc(c.steps, func(s *step) bool { return s.name == string(name) }))
+	return max(0, slices.IndexFunc(c.steps, func(s *step) bool { return s.Name == string(name) }))
 }
 
 func (c *chain) begin(input *core.Message) {
@@ -141,7 +140,7 @@ func (c *chain) conclude(i int, at core.Millis, err error) error {
 	if err != nil {
 		s.call.State.Undo()
 		c.count(&s.counts.Failed, 1)
-		if err = fmt.Errorf("plugin %q: %w", s.name, err); c.trouble == nil {
+		if err = fmt.Errorf("plugin %q: %w", s.Name, err); c.trouble == nil {
 			c.trouble, c.crowded = err, s.Stage.Interval() > 0 && s.call.State.Bytes() > s.StateBytes/2
 		}
 		return err

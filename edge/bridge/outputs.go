@@ -46,7 +46,7 @@ func (o *outputs) caughtUp(synced core.Ticket) { o.copying = o.copying && synced
 
 // show returns an entry as the steps are to see it, and the first of them that does.
 func (o *outputs) show(e *core.Entry) (m *core.Message, from int) {
-	o.entry, o.shown, o.transferred = e, e.Message, false
+	o.entry, o.shown = e, e.Message
 	o.shown.Time += o.toWall
 	if resume, found := takeResume(&o.shown); found {
 		from = o.start(resume[1:])
@@ -118,7 +118,7 @@ func (o *outputs) keep(m *core.Message) core.Message {
 func (o *outputs) fail(m *core.Message, at int, reason error) {
 	resume := resumeAtFirst
 	if at > 0 {
-		resume = o.steps[at].name
+		resume = o.steps[at].Name
 	}
 	o.bridge.keepAside(o.keep(m), string(o.direction)+resume, reason, &o.change)
 }

@@ -56,8 +56,8 @@ func (b *Bridge) newPipeline(direction Direction, inbox core.ReaderID, steps []S
 	p.inbox, p.logger, p.outlet = b.openSource(inbox, p.wake), b.logger, &p.outputs
 	p.outputs.pipeline = p
 	for _, given := range steps {
-		s := &step{Step: given, name: given.Name, keyPrefix: b.recordKey("s" + string(direction) + given.Name + "\x00")}
-		s.counts = StepStatus{Name: s.name, Receiving: direction == Receiving}
+		s := &step{Step: given, keyPrefix: b.recordKey("s" + string(direction) + given.Name + "\x00")}
+		s.counts = StepStatus{Name: s.Name, Receiving: direction == Receiving}
 		s.shown.Store(new(s.counts))
 		p.steps = append(p.steps, s)
 	}
@@ -68,7 +68,7 @@ func (b *Bridge) newPipeline(direction Direction, inbox core.ReaderID, steps []S
 // It reports whether there is such a step; if so, the old stage is not used again.
 func (b *Bridge) Reload(direction Direction, with Step) bool {
 	for _, p := range b.pipelines {
-		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.name == with.Name })
+		i := slices.IndexFunc(p.steps, func(s *step) bool { return s.Name == with.Name })
 		if p.direction != direction || i < 0 {
 			continue
 		}

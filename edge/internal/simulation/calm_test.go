@@ -26,6 +26,10 @@ func (w *world) calm() bool {
 		w.turn(w.pause())
 	}
 	w.stormy = false
+	// A stop that is still under way would cut the upstream's link after the faults, and MQTT then repeats what was in flight.
+	if w.archive && w.hub.process.stopping() {
+		w.hub.process.end()
+	}
 	w.trace("the faults stop")
 	for _, s := range w.sites {
 		s.heal()

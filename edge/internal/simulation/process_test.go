@@ -75,10 +75,17 @@ func (p *process) exit() {
 	p.exited.Store(true)
 }
 
-func (p *process) askToStop() {
+func (p *process) stopping() bool {
 	select {
 	case <-p.stop:
+		return true
 	default:
+		return false
+	}
+}
+
+func (p *process) askToStop() {
+	if !p.stopping() {
 		close(p.stop)
 	}
 }
